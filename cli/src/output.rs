@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use postroom_core::text::{acts_on_its_surroundings, one_line};
+use postroom_core::text::{needs_escaping, one_line};
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy)]
@@ -38,7 +38,7 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     let mut safe = String::new();
     // serde_json leaves some characters raw that a terminal would obey.
     for c in serde_json::to_string_pretty(value)?.chars() {
-        if c != '\n' && acts_on_its_surroundings(c) {
+        if c != '\n' && needs_escaping(c) {
             safe.push_str(&format!("\\u{:04x}", u32::from(c)));
         } else {
             safe.push(c);
@@ -95,11 +95,11 @@ impl Output {
 
     /// Asks a person at a terminal. A script goes ahead.
     pub fn confirm(&self, question: &str) -> Result<()> {
-        if io::stdin().is_terminal() { self.insist(question) } else { Ok(()) }
+        if io::stdin().is_terminal() { self.require_confirmation(question) } else { Ok(()) }
     }
 
     /// For deleting what cannot be had again: a script needs `--yes`.
-    pub fn insist(&self, question: &str) -> Result<()> {
+    pub fn require_confirmation(&self, question: &str) -> Result<()> {
         if self.yes {
             return Ok(());
         }

@@ -4,16 +4,16 @@
 
 use libfuzzer_sys::fuzz_target;
 use postroom_core::ban::Domain;
-use postroom_core::job::Job;
-use postroom_core::protocol::actor::ActorDocument;
-use postroom_core::protocol::envelope::{Envelope, signature_from};
-use postroom_core::protocol::refusal::Code;
-use postroom_core::schedule::parse_retry_after;
-use postroom_core::text::{acts_on_its_surroundings, one_line};
+use postroom_core::delivery::job::Job;
+use postroom_core::posta::actor::ActorDocument;
+use postroom_core::posta::envelope::{Envelope, signature_from};
+use postroom_core::posta::refusal::Code;
+use postroom_core::delivery::schedule::parse_retry_after;
+use postroom_core::text::{needs_escaping, one_line};
 use postroom_core::time::Timestamp;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 
-const REACH: Reach = Reach::PublicAndLoopback;
+const REACH: UrlPolicy = UrlPolicy::PublicAndLoopback;
 
 fuzz_target!(|bytes: &[u8]| {
     let room = ParticipantUrl::parse("https://rooms.example/feedback", REACH).unwrap();
@@ -23,13 +23,13 @@ fuzz_target!(|bytes: &[u8]| {
         envelope.addressed_to(&room, signature, written_at, REACH)
     });
     if let Err(refusal) = addressed {
-        assert!(!refusal.message.contains(acts_on_its_surroundings), "{refusal:?}");
+        assert!(!refusal.message.contains(needs_escaping), "{refusal:?}");
     }
     let _ = (ActorDocument::parse(bytes, &room), Code::in_body(bytes), signature_from([bytes]));
 
     let Ok(text) = std::str::from_utf8(bytes) else { return };
     let _ = (parse_retry_after(text, Timestamp::EPOCH), text.parse::<Domain>());
-    assert!(!one_line(text).contains(acts_on_its_surroundings));
+    assert!(!one_line(text).contains(needs_escaping));
     if let Ok(job) = Job::decode(text) {
         assert_eq!(Job::decode(&job.encode()).unwrap(), job);
     }

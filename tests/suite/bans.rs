@@ -1,8 +1,8 @@
 //! Bans, removals by hand, and restoring.
 
+use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::ids::PostId;
-use postroom_core::outcome::{Outcome, Reason};
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::time::DAY;
 use serde_json::{Value, json};
 

@@ -1,9 +1,9 @@
 //! What members are sent, and what their answers lead to.
 
 use futures::future::join;
-use postroom_core::job::{Job, Lane};
-use postroom_core::outcome::{Fault, Outcome, Reason};
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::delivery::job::{Job, Lane};
+use postroom_core::delivery::outcome::{Fault, Outcome, Reason};
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::time::DAY;
 use postroom_outbound::{CALLS_PER_HOST, POST_TIMEOUT};
 use postroom_runtime::clock::Clock;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use postroom_core::job::Job;
-use postroom_fanout::SHARE;
+use postroom_core::delivery::job::Job;
+use postroom_fanout::MEMBERS_PER_RECORD;
 use postroom_stack::Function;
 use postroom_stack::lambda::{Invoker, StreamReader};
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::harness::{World, seconds, url};
 async fn a_large_room_is_cut_into_jobs_of_fifty_through_continuations_with_nobody_left_out() {
     let world = World::new().await;
     let urls: Vec<_> =
-        (0..SHARE + 130).map(|index| url(&format!("https://example.net/{index:05}"))).collect();
+        (0..MEMBERS_PER_RECORD + 130).map(|index| url(&format!("https://example.net/{index:05}"))).collect();
     world.stack.table.seed_members(&world.room, &urls).await.unwrap();
     world.say(&world.peer("zoe"), "hello").await;
 

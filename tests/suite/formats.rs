@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use postroom_core::delivery::job::Job;
+use postroom_core::delivery::outcome::Outcome;
 use postroom_core::ids::PostId;
-use postroom_core::job::Job;
-use postroom_core::outcome::Outcome;
 use postroom_core::post::PostKind;
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::secret::StackSecret;
 use postroom_core::time::Timestamp;
 use postroom_stack::Function;
@@ -64,7 +64,7 @@ async fn write_everything(world: &World) {
             .await
             .text();
     }
-    world.stack.table.note_key_fault(&world.room).await.unwrap();
+    world.stack.table.record_key_fault(&world.room).await.unwrap();
     world
         .change_room(|room| {
             (room.keep_seconds, room.sweeping) = (Some(86_400), vec!["swept.example".parse().unwrap()])

@@ -1,10 +1,11 @@
 //! Each limit, at its edge.
 
 use futures::future::join_all;
+use postroom_core::ids::RoomName;
 use postroom_core::limits::{MAX_TEXT_ENVELOPE_BYTES, MAX_URL_BYTES};
-use postroom_core::protocol::assumed::MAX_BODY_BYTES;
-use postroom_core::protocol::outgoing::Draft;
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::assumed::MAX_BODY_BYTES;
+use postroom_core::posta::outgoing::Draft;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::room::RoomLimits;
 use postroom_stack::http_server::respond;
 use postroom_stack::lambda::Gateway;
@@ -36,7 +37,7 @@ async fn a_body_may_have_65536_bytes_and_a_texts_48000() {
 async fn the_largest_text_fits_a_broadcast_between_the_longest_urls() {
     let world = World::new().await;
     let longest = url(&format!("{:x<MAX_URL_BYTES$}", "https://example.net/"));
-    let room = longest.join(&"r".repeat(64).parse().unwrap());
+    let room = "r".repeat(64).parse::<RoomName>().unwrap().url_under(&longest);
     let key = world.stack.secret.room_key(&world.room, &world.change_room(|_| ()).await.keys[0].id).unwrap();
     let payload = PayloadJson::broadcast(&[0; MAX_TEXT_ENVELOPE_BYTES], key.sign(b""));
     assert!(

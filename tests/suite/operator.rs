@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use postroom_core::time::{DAY, Timestamp};
 use postroom_stack::Function;
-use postroom_stack::data_dir::write_whole;
+use postroom_stack::data_dir::write_atomically;
 use postroom_stack::http_server::{Listener, respond};
 use postroom_stack::lambda::Gateway;
 use serde_json::json;
@@ -191,7 +191,7 @@ async fn redrive_puts_dead_jobs_and_failed_stream_batches_back_to_work() {
 async fn redrive_leaves_what_it_cannot_read_unless_told_to_discard_it() {
     let world = World::new().await;
     let batch = world.stack.dir.failed_batches().join("1.json");
-    write_whole(&batch, b"rubbish").unwrap();
+    write_atomically(&batch, b"rubbish").unwrap();
     world.stack.send_message("POSTROOM_DEAD_JOB_QUEUE_URL", "rubbish").await;
     world.cli(&["redrive"]).await.assert_fails_with("2 dead letters could not be read");
     assert!(batch.exists());

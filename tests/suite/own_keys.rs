@@ -1,6 +1,6 @@
 //! A fault in the room's own actor document must not count against its members.
 
-use postroom_core::outcome::{Outcome, Reason};
+use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::room::{KEY_LEAD, RoomKey};
 use postroom_runtime::metrics::Metric;
 use postroom_stack::Function;

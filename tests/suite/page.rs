@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_stack::Function;
 
 use crate::harness::faults::AwsFault;

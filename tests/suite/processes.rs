@@ -5,10 +5,10 @@ use std::path::Path;
 use futures::future::join;
 use nix::sys::signal::Signal;
 use postroom_core::ids::PostId;
-use postroom_core::protocol::outgoing::Draft;
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::outgoing::Draft;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::url::ParticipantUrl;
-use postroom_stack::data_dir::write_whole;
+use postroom_stack::data_dir::write_atomically;
 use postroom_stack::http_server::Listener;
 use postroom_stack::participant;
 use serde_json::json;
@@ -157,9 +157,9 @@ async fn a_damaged_or_foreign_file_in_the_data_folder_is_named_and_left_alone() 
     for file in ["env", "secret", "table.sqlite", "stream.json", "queues/1.json"] {
         let folder = tempdir().unwrap();
         if file != "env" {
-            write_whole(&folder.path().join("secret"), &[b's'; 64]).unwrap();
+            write_atomically(&folder.path().join("secret"), &[b's'; 64]).unwrap();
         }
-        write_whole(&folder.path().join(file), b"mine").unwrap();
+        write_atomically(&folder.path().join(file), b"mine").unwrap();
         Finished::of(&mut postroom(folder.path(), &["dev", "--port", "0", "--data-dir", "."]))
             .await
             .assert_fails_with(file);
@@ -171,7 +171,7 @@ async fn a_damaged_or_foreign_file_in_the_data_folder_is_named_and_left_alone() 
 async fn a_run_on_another_engine_leaves_the_embedded_tables_pending_work_alone() {
     let (world, folder) = (World::on_loopback().await, tempdir().unwrap());
     let pending = [".postroom/stream.json", ".postroom/queues/1.json"].map(|file| folder.path().join(file));
-    pending.iter().for_each(|file| write_whole(file, b"unread").unwrap());
+    pending.iter().for_each(|file| write_atomically(file, b"unread").unwrap());
     let (endpoint, table) =
         (world.stack.setting("AWS_ENDPOINT_URL_DYNAMODB"), world.stack.setting("POSTROOM_TABLE"));
     let (mut dev, room) =

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use postroom_core::protocol::envelope::Envelope;
-use postroom_core::protocol::payload::{Payload, PayloadJson, says_leave};
+use postroom_core::posta::envelope::Envelope;
+use postroom_core::posta::payload::{Payload, PayloadJson, says_leave};
 use postroom_core::time::Timestamp;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_runtime::platform::Random;
 use postroom_stack::participant::Participant;
 use postroom_store::retry::Backoff;
@@ -27,8 +27,8 @@ proptest! {
     fn a_canonical_url_is_its_own_canonical_form_and_is_what_the_client_requests(
         text in r"(https|HTTPS|http)://[a-zA-Z0-9üß.-]{1,8}(\.example)?(:[0-9]{1,5})?(/[a-zA-Z0-9.%2eE@:~'|?# ]{0,4}){0,3}",
     ) {
-        if let Ok(canonical) = ParticipantUrl::parse(&text, Reach::PublicAndLoopback) {
-            prop_assert_eq!(ParticipantUrl::parse(canonical.as_str(), Reach::PublicAndLoopback), Ok(canonical.clone()));
+        if let Ok(canonical) = ParticipantUrl::parse(&text, UrlPolicy::PublicAndLoopback) {
+            prop_assert_eq!(ParticipantUrl::parse(canonical.as_str(), UrlPolicy::PublicAndLoopback), Ok(canonical.clone()));
             let requested = reqwest::Url::parse(canonical.as_str()).unwrap();
             prop_assert_eq!(requested.as_str().trim_end_matches('/'), canonical.as_str());
         }
@@ -38,9 +38,9 @@ proptest! {
     fn case_default_port_and_trailing_slashes_never_make_another_url(
         host in "[a-zåü]{1,10}\\.example", path in "(/[a-zA-Z0-9]{1,5}){0,3}", port in "(:443)?", slashes in "/{0,3}",
     ) {
-        let plain = ParticipantUrl::parse(&format!("https://{host}{path}"), Reach::Public).unwrap();
+        let plain = ParticipantUrl::parse(&format!("https://{host}{path}"), UrlPolicy::Public).unwrap();
         let spelled = format!("HTTPS://{}{port}{path}{slashes}", host.to_uppercase());
-        prop_assert_eq!(ParticipantUrl::parse(&spelled, Reach::Public), Ok(plain));
+        prop_assert_eq!(ParticipantUrl::parse(&spelled, UrlPolicy::Public), Ok(plain));
     }
 
     #[test]
@@ -48,7 +48,7 @@ proptest! {
         prop_assume!(!says_leave(&text));
         let (alice, room) = (alice(), url("https://rooms.example/a"));
         let signed = alice.sign(&room, &id, &PayloadJson::text(&text), NOW);
-        let addressed = Envelope::parse(&signed.body).unwrap().addressed_to(&room, signed.signature, NOW, Reach::Public).unwrap();
+        let addressed = Envelope::parse(&signed.body).unwrap().addressed_to(&room, signed.signature, NOW, UrlPolicy::Public).unwrap();
         let verified = addressed.verify(&alice.document()).unwrap();
         prop_assert_eq!((verified.id(), verified.payload()), (id.as_str(), &Payload::Text(text)));
     }
@@ -58,7 +58,7 @@ proptest! {
         let (alice, room) = (alice(), url("https://rooms.example/a"));
         let mut signed = alice.sign(&room, "1", &PayloadJson::text("hello"), NOW);
         *place.get_mut(&mut signed.body) ^= change;
-        let addressed = Envelope::parse(&signed.body).and_then(|envelope| envelope.addressed_to(&room, signed.signature, NOW, Reach::Public));
+        let addressed = Envelope::parse(&signed.body).and_then(|envelope| envelope.addressed_to(&room, signed.signature, NOW, UrlPolicy::Public));
         prop_assert!(addressed.and_then(|addressed| addressed.verify(&alice.document())).is_err());
     }
 

@@ -1,8 +1,8 @@
 //! Automatic removal, through the whole pipeline.
 
 use futures::future::{join, join_all};
-use postroom_core::member::RemovalCause;
-use postroom_core::outcome::{Outcome, Reason};
+use postroom_core::delivery::outcome::{Outcome, Reason};
+use postroom_core::delivery::removal::RemovalCause;
 use postroom_runtime::metrics::Metric;
 use postroom_stack::Function;
 

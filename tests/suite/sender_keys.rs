@@ -1,6 +1,6 @@
 //! Fetching and caching senders' actor documents.
 
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_stack::http_server::respond;
 
 use crate::harness::{Reply, World, seconds};

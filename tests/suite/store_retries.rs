@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use futures::future::join;
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_runtime::metrics::Metric;
 use postroom_runtime::settings::Settings;
 use postroom_stack::Function::{Deliver, Fanout, Ingest};
 use postroom_store::retry::Backoff;
-use postroom_store::{Aws, Stop, StoreError, Table};
+use postroom_store::{Aws, StopReason, StoreError, Table};
 
 use crate::harness::clock::Sleeps;
 use crate::harness::faults::{AwsFault, DENIED, SERVER_ERROR, THROTTLED};
@@ -22,7 +22,7 @@ fn table(world: &World) -> Table {
     Table::from_settings(&aws, &world.stack.settings).unwrap()
 }
 
-async fn stop_of(world: &World, table: &Table) -> Stop {
+async fn stop_of(world: &World, table: &Table) -> StopReason {
     match table.room(&world.room).await {
         Err(StoreError::Call { operation: "GetItem", stop, .. }) => stop,
         other => panic!("{other:?}"),
@@ -51,7 +51,7 @@ fn the_wait_doubles_up_to_the_cap_and_cannot_overflow() {
 async fn a_sustained_error_is_retried_with_doubling_waits_and_then_escalates() {
     let world = World::with(&[("POSTROOM_STORE_BACKOFF", "2s"), ("POSTROOM_STORE_MAX_BACKOFF", "10s")]).await;
     world.tap.inject(Ingest, "GetItem", THROTTLED, ALWAYS);
-    assert_eq!(stop_of(&world, &table(&world)).await, Stop::Exhausted);
+    assert_eq!(stop_of(&world, &table(&world)).await, StopReason::Exhausted);
     assert_eq!(world.tap.count(Ingest, "GetItem"), 6, "the SDK adds no retries of its own");
     assert_jittered(&world.clock.take_sleeps(), &[2, 4, 8, 10, 10].map(seconds));
 }
@@ -60,7 +60,7 @@ async fn a_sustained_error_is_retried_with_doubling_waits_and_then_escalates() {
 async fn zero_retries_fails_at_the_first_error() {
     let world = World::with(&[("POSTROOM_STORE_MAX_RETRIES", "0")]).await;
     world.tap.inject(Ingest, "GetItem", THROTTLED, 1);
-    assert_eq!(stop_of(&world, &table(&world)).await, Stop::Exhausted);
+    assert_eq!(stop_of(&world, &table(&world)).await, StopReason::Exhausted);
     assert_eq!((world.tap.count(Ingest, "GetItem"), world.clock.take_sleeps()), (1, vec![]));
 }
 
@@ -89,7 +89,7 @@ async fn transient_errors_are_retried_and_others_are_not() {
         world.tap.inject(Ingest, "GetItem", AwsFault::Error(400, code), 1);
         assert_eq!(
             (stop_of(&world, &table).await, world.clock.take_sleeps()),
-            (Stop::Permanent, vec![]),
+            (StopReason::Permanent, vec![]),
             "{code}"
         );
     }
@@ -132,16 +132,16 @@ async fn shutdown_ends_a_wait_at_once() {
         world.wiring.platform.shutdown.cancel();
     })
     .await;
-    assert_eq!((stop, world.tap.count(Ingest, "GetItem")), (Stop::Shutdown, 1));
+    assert_eq!((stop, world.tap.count(Ingest, "GetItem")), (StopReason::Shutdown, 1));
 }
 
 #[tokio::test]
 async fn no_wait_begins_that_would_pass_the_deadline() {
     let world = World::with(&[("POSTROOM_STORE_BACKOFF", "20s")]).await;
     world.tap.inject(Ingest, "GetItem", THROTTLED, ALWAYS);
-    assert_eq!(stop_of(&world, &table(&world).until(world.now() + seconds(10))).await, Stop::Deadline);
+    assert_eq!(stop_of(&world, &table(&world).until(world.now() + seconds(10))).await, StopReason::Deadline);
     assert!(world.clock.take_sleeps().is_empty());
-    assert_eq!(stop_of(&world, &table(&world).until(world.now())).await, Stop::Deadline);
+    assert_eq!(stop_of(&world, &table(&world).until(world.now())).await, StopReason::Deadline);
     assert_eq!(world.tap.count(Ingest, "GetItem"), 1, "nor does a call begin with no time left");
 }
 

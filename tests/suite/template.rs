@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use postroom_core::job::Lane;
+use postroom_core::delivery::job::Lane;
 use postroom_core::limits::JOB_MEMBERS;
 use postroom_outbound::{FETCH_TIMEOUT, MAX_CALLS, POST_TIMEOUT};
 use postroom_runtime::logs;
@@ -59,7 +59,7 @@ async fn start_as_deployed(world: &World, function: Function) -> Settings {
     logs::filter(&settings).unwrap();
     EmbeddedMetrics::from_settings(&settings).unwrap();
     let aws = Aws::from_settings(&settings, &world.wiring.platform, world.tap.client(function)).unwrap();
-    let peers = || (world.wiring.peers)(settings.reach().unwrap()).unwrap();
+    let peers = || (world.wiring.peers)(settings.url_policy().unwrap()).unwrap();
     match function {
         Function::Ingest => postroom_ingest::Ingest::new(&settings, &aws, peers()).unwrap().warm_up().await,
         Function::Fanout => postroom_fanout::Fanout::new(&settings, &aws).unwrap().warm_up().await,

@@ -1,7 +1,7 @@
 //! Canonical URLs.
 
 use postroom_core::url::UrlError::*;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 
 #[test]
 fn spellings_become_canonical() {
@@ -13,7 +13,7 @@ fn spellings_become_canonical() {
         ("https://ａ。example/@me", "https://a.example/@me"),
     ];
     for (spelling, canonical) in cases {
-        assert_eq!(ParticipantUrl::parse(spelling, Reach::Public).unwrap().as_str(), canonical);
+        assert_eq!(ParticipantUrl::parse(spelling, UrlPolicy::Public).unwrap().as_str(), canonical);
     }
 }
 
@@ -65,14 +65,14 @@ fn each_refusal_has_its_reason() {
     ];
     for (reason, urls) in cases {
         for url in urls {
-            assert_eq!(ParticipantUrl::parse(url, Reach::Public), Err(reason), "{url}");
+            assert_eq!(ParticipantUrl::parse(url, UrlPolicy::Public), Err(reason), "{url}");
         }
     }
 }
 
 #[test]
 fn the_loopback_allowance_permits_two_hosts_and_each_port_is_a_host() {
-    let parse = |url| ParticipantUrl::parse(url, Reach::PublicAndLoopback);
+    let parse = |url| ParticipantUrl::parse(url, UrlPolicy::PublicAndLoopback);
     assert_eq!(parse("HTTP://LocalHost:8080/a/").unwrap().host(), "localhost:8080");
     assert_eq!(parse("http://127.0.0.1:1").unwrap().host(), "127.0.0.1:1");
     assert_eq!(parse("https://a.example:8443").unwrap().host(), "a.example");
@@ -92,6 +92,9 @@ fn a_typed_url_may_lack_its_scheme() {
         (" Alice.example/ \r\n", "https://alice.example"),
         ("localhost:8080/feedback", "http://localhost:8080/feedback"),
     ] {
-        assert_eq!(ParticipantUrl::parse_typed(typed, Reach::PublicAndLoopback).unwrap().as_str(), canonical);
+        assert_eq!(
+            ParticipantUrl::parse_typed(typed, UrlPolicy::PublicAndLoopback).unwrap().as_str(),
+            canonical
+        );
     }
 }

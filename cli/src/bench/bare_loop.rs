@@ -8,9 +8,9 @@ use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use postroom_core::post::Post;
-use postroom_core::protocol::keys::{Encoded, SigningKey};
-use postroom_core::protocol::outgoing::Draft;
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::keys::{Encoded, SigningKey};
+use postroom_core::posta::outgoing::Draft;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::url::ParticipantUrl;
 use postroom_stack::participant;
 use tokio::task::JoinSet;

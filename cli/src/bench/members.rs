@@ -11,9 +11,9 @@ use bytes::Bytes;
 use http::{Request, Response};
 use indicatif::ProgressBar;
 use parking_lot::{Mutex, RwLock};
-use postroom_core::protocol::SIGNATURE_HEADER;
-use postroom_core::protocol::keys::PublicKey;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::posta::SIGNATURE_HEADER;
+use postroom_core::posta::keys::PublicKey;
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_runtime::tls::Tls;
 use postroom_stack::http_server::{Body, Listener, Server, empty};
 use postroom_stack::internet::{Authority, DOMAIN, OneServer};
@@ -77,7 +77,7 @@ impl Members {
             } else {
                 format!("http://127.0.0.1:{}", ports[host])
             };
-            ParticipantUrl::parse(&format!("{origin}/members/{member:06}"), Reach::PublicAndLoopback)
+            ParticipantUrl::parse(&format!("{origin}/members/{member:06}"), UrlPolicy::PublicAndLoopback)
         };
         let serve = |listener: Listener| {
             let log = log.clone();

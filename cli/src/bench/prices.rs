@@ -1,7 +1,7 @@
 //! From counts to US dollars, at the list prices of US regions in late 2026, without free tiers.
 
 use anyhow::Result;
-use postroom_core::job::Lane;
+use postroom_core::delivery::job::Lane;
 use postroom_core::limits::JOB_MEMBERS;
 use postroom_outbound::CALLS_PER_HOST;
 use postroom_stack::Function;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use postroom_core::outcome::Outcome;
+use postroom_core::delivery::outcome::Outcome;
 use postroom_core::post::PostKind;
 use postroom_core::url::ParticipantUrl;
 use serde::Serialize;

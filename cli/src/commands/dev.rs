@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
-use postroom_core::schedule::RetrySchedule;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::delivery::schedule::RetrySchedule;
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_outbound::SystemResolver;
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
@@ -53,7 +53,7 @@ pub struct Dev {
 }
 
 pub fn public_url(typed: &str) -> Result<ParticipantUrl> {
-    Ok(ParticipantUrl::parse_typed(typed, Reach::Public)?)
+    Ok(ParticipantUrl::parse_typed(typed, UrlPolicy::Public)?)
 }
 
 fn endpoint(typed: &str) -> Result<String> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use postroom_core::protocol::outgoing::{Draft, Signed};
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::outgoing::{Draft, Signed};
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::room::Room;
 use postroom_core::secret::StackSecret;
 use postroom_ingest::{RECEIVED_HEADER, ROOM_FRESH_FOR, fingerprint};
@@ -43,7 +43,7 @@ pub async fn run(operator: &Operator) -> Result<()> {
     let peers = GuardedClient::new(
         &tls,
         Arc::new(SystemResolver),
-        operator.settings.reach()?,
+        operator.settings.url_policy()?,
         operator.aws.platform().clock.clone(),
     )?;
     let client = tls.client().timeout(Duration::from_secs(10)).build()?;
@@ -78,7 +78,8 @@ async fn keys(operator: &Operator, room: &Room, secret: &StackSecret, peers: &dy
             key.id
         );
     }
-    let (url, expected) = (operator.base_url.join(&room.name), room.actor_document(&operator.base_url).keys);
+    let (url, expected) =
+        (room.name.url_under(&operator.base_url), room.actor_document(&operator.base_url).keys);
     let served = async || {
         peers.document(&url).await.with_context(|| format!("{url} does not serve the actor document"))
     };
@@ -103,7 +104,7 @@ async fn gateway(
     let room = room.context("there is no room to try it with; make one with `postroom rooms create NAME`")?;
     let key =
         secret.room_key(&room.name, &room.signing_key(operator.now()).context("the room has no key")?.id)?;
-    let url = operator.base_url.join(&room.name);
+    let url = room.name.url_under(&operator.base_url);
     let awkward = PayloadJson::text("å e\u{301} 😀 \u{200f} \u{ffff} + %20 & <b> \\ \0");
     let body = [
         b" \r\n\t",

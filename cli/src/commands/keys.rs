@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Subcommand;
 use postroom_core::ids::KeyId;
 use postroom_core::limits::MAX_ACTOR_KEYS;
-use postroom_core::protocol::keys::PublicKey;
+use postroom_core::posta::keys::PublicKey;
 use postroom_core::room::{KEY_LEAD, Room, RoomKey};
 use postroom_core::time::Timestamp;
 use serde::Serialize;

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
+use postroom_core::delivery::removal::{Removal, RemovalCause};
 use postroom_core::ids::PostId;
-use postroom_core::member::{Member, Removal, RemovalCause};
+use postroom_core::member::Member;
 use postroom_core::room::Room;
 use postroom_core::url::ParticipantUrl;
 use postroom_store::Restoration;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use aws_lambda_events::dynamodb::Event;
 use clap::Args;
-use postroom_core::job::{Job, Lane};
+use postroom_core::delivery::job::{Job, Lane};
 use postroom_core::post::FanOut;
 use postroom_fanout::Fanout;
 use postroom_store::{DeadRecord, Queue};
@@ -42,7 +42,7 @@ struct FailedBatch {
 impl Redrive {
     pub async fn run(self, operator: &Operator) -> Result<()> {
         if self.discard_unreadable {
-            operator.out.insist("Delete the dead letters that cannot be read?")?;
+            operator.out.require_confirmation("Delete the dead letters that cannot be read?")?;
         }
         let (fanout, mut tally) = (Fanout::new(&operator.settings, &operator.aws)?, Tally::default());
 

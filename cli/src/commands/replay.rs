@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
-use postroom_core::job::{Job, Lane};
+use postroom_core::delivery::job::{Job, Lane};
 use postroom_core::limits::{HISTORY, JOB_MEMBERS};
 use postroom_core::member::Member;
 use postroom_core::post::PostKind;
@@ -31,7 +31,7 @@ pub async fn run(post: &PostArg, operator: &Operator) -> Result<()> {
     let members = operator.members(&post.room, missed).await?;
 
     let origin = operator.aws.platform().random.token();
-    let jobs = Job::cut(&origin, &post.reference(), &members.iter().collect::<Vec<_>>(), JOB_MEMBERS);
+    let jobs = Job::in_chunks(&origin, &post.reference(), &members.iter().collect::<Vec<_>>(), JOB_MEMBERS);
     operator.queues.lane(Lane::Retry).send_jobs(&jobs).await?;
     let mut sentence = match members.len() {
         0 => "Every current member who was owed this post has it.".to_owned(),

@@ -160,7 +160,9 @@ async fn update(operator: &Operator, name: &RoomArg, changes: &Changes) -> Resul
     if let Some(Keep(Some(keep))) = changes.keep
         && before.created_at + keep < operator.now()
     {
-        operator.out.insist(&format!("Delete the posts from before {}?", operator.now() - keep))?;
+        operator
+            .out
+            .require_confirmation(&format!("Delete the posts from before {}?", operator.now() - keep))?;
     }
     let apply = |room: &mut Room| {
         changes.apply(room);
@@ -176,7 +178,7 @@ async fn update(operator: &Operator, name: &RoomArg, changes: &Changes) -> Resul
 
 async fn row(operator: &Operator, room: Room) -> Result<RoomRow> {
     Ok(RoomRow {
-        url: operator.base_url.join(&room.name),
+        url: room.name.url_under(&operator.base_url),
         members: operator.table.member_count(&room.name).await?,
         created_at: room.created_at.to_string(),
         room: room.name,

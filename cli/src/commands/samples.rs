@@ -8,15 +8,15 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use clap::Args;
+use postroom_core::delivery::job::{Job, Recipient};
 use postroom_core::ids::{PostId, RoomName};
-use postroom_core::job::{Job, Recipient};
 use postroom_core::post::Post;
-use postroom_core::protocol::SIGNATURE_HEADER;
-use postroom_core::protocol::keys::Signature;
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::SIGNATURE_HEADER;
+use postroom_core::posta::keys::Signature;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::secret::StackSecret;
-use postroom_core::url::{ParticipantUrl, Reach};
-use postroom_stack::data_dir::{json_files, write_whole};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_stack::data_dir::{json_files, write_atomically};
 use postroom_stack::participant::{self, Participant};
 use postroom_store::Image;
 use serde_json::{Value, json};
@@ -38,8 +38,10 @@ pub struct Samples {
 /// Alice writes and Bob reads. `postroom dev` serves both, at paths that no room can have.
 pub fn sample_members(base_url: &ParticipantUrl, secret: &StackSecret) -> Result<[Participant; 2]> {
     let member = |name: &str| -> Result<Participant> {
-        let url =
-            ParticipantUrl::parse(&format!("{base_url}/~{}", name.to_lowercase()), Reach::PublicAndLoopback)?;
+        let url = ParticipantUrl::parse(
+            &format!("{base_url}/~{}", name.to_lowercase()),
+            UrlPolicy::PublicAndLoopback,
+        )?;
         Ok(Participant {
             url,
             name: name.to_owned(),
@@ -50,7 +52,7 @@ pub fn sample_members(base_url: &ParticipantUrl, secret: &StackSecret) -> Result
 }
 
 /// What the samples refer to, as it exists in the stack.
-struct Scene<'a> {
+struct SampleData<'a> {
     operator: &'a Operator,
     alice: Participant,
     room_url: ParticipantUrl,
@@ -68,15 +70,15 @@ impl Samples {
         );
         let operator = Operator::local(&dir, Output { json: false, yes: false })?;
         ensure!(operator.base_url.is_loopback(), "the samples need a `postroom dev` without --public-url");
-        let (scene, folder) = (Scene::set(&operator).await?, dir.path().join("events"));
+        let (data, folder) = (SampleData::create(&operator).await?, dir.path().join("events"));
         for file in &files {
             let refresh = || {
-                scene.refresh(serde_json::from_str(
+                data.refresh(serde_json::from_str(
                     std::fs::read_to_string(file)?.trim_start_matches('\u{feff}'),
                 )?)
             };
             let event = refresh().with_context(|| format!("{} is not a sample event", file.display()))?;
-            write_whole(
+            write_atomically(
                 &folder.join(file.file_name().unwrap_or_default()),
                 format!("{event:#}\n").as_bytes(),
             )?;
@@ -89,13 +91,15 @@ impl Samples {
     }
 }
 
-impl<'a> Scene<'a> {
+impl<'a> SampleData<'a> {
     /// Bob joins and Alice posts, so that there is a member for a job and a text for a stream record.
-    async fn set(operator: &'a Operator) -> Result<Self> {
+    async fn create(operator: &'a Operator) -> Result<Self> {
         let (room, client) =
             (ROOM.parse::<RoomName>()?, system_tls()?.client().timeout(Duration::from_secs(30)).build()?);
-        let ([alice, bob], room_url) =
-            (sample_members(&operator.base_url, &operator.secret().await?)?, operator.base_url.join(&room));
+        let ([alice, bob], room_url) = (
+            sample_members(&operator.base_url, &operator.secret().await?)?,
+            room.url_under(&operator.base_url),
+        );
         let id = operator.aws.platform().random.token();
         for (member, payload) in [
             (&bob, PayloadJson::join()),

@@ -1,8 +1,8 @@
 //! `postroom status`
 
 use anyhow::Result;
+use postroom_core::delivery::job::Lane;
 use postroom_core::ids::RoomName;
-use postroom_core::job::Lane;
 use postroom_store::QueueDepth;
 use serde::Serialize;
 

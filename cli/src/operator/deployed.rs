@@ -19,7 +19,7 @@ use crate::output;
 pub const SAM_CONFIG: &str = "samconfig.toml";
 
 /// Which stack, in which account.
-pub struct Choice {
+pub struct StackSelection {
     stack: String,
     profile: Option<String>,
     region: Option<String>,
@@ -30,7 +30,7 @@ pub struct Deployment {
     outputs: BTreeMap<String, String>,
 }
 
-impl Choice {
+impl StackSelection {
     /// The stack named by `--stack`, or else the one that SAM last deployed from this folder.
     pub fn of(Common { stack, profile, region, .. }: Common) -> Result<Option<Self>> {
         if let Some(stack) = stack {

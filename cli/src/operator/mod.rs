@@ -12,7 +12,7 @@ use postroom_core::member::Member;
 use postroom_core::room::Room;
 use postroom_core::secret::StackSecret;
 use postroom_core::time::Timestamp;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
 use postroom_runtime::settings::Settings;
@@ -65,7 +65,7 @@ impl Operator {
             }
             return local;
         }
-        let Some(choice) = deployed::Choice::of(common)? else { return local };
+        let Some(choice) = deployed::StackSelection::of(common)? else { return local };
         let (aws, deployment) = choice.connect(&Platform::system(NoMetrics)).await?;
         let (settings, failed_batches) =
             (deployment.settings()?, FailedBatches::bucket(&aws, deployment.output("FailedBatchBucket")?));
@@ -150,7 +150,7 @@ fn no_such_room(name: &RoomName) -> String {
 
 /// Loopback URLs are taken whatever the stack permits now, since it may hold members from when it did.
 pub fn typed_url(typed: &str) -> Result<ParticipantUrl> {
-    Ok(ParticipantUrl::parse_typed(typed, Reach::PublicAndLoopback)?)
+    Ok(ParticipantUrl::parse_typed(typed, UrlPolicy::PublicAndLoopback)?)
 }
 
 pub fn system_tls() -> Result<Tls> {

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use postroom_core::job::Job;
+use postroom_core::delivery::job::Job;
+use postroom_core::delivery::outcome::{Outcome, Reason};
+use postroom_core::delivery::verdict::Verdict;
 use postroom_core::member::Member;
-use postroom_core::outcome::{Outcome, Reason, Verdict};
-use postroom_core::protocol::keys::SigningKey;
-use postroom_core::protocol::outgoing::Draft;
+use postroom_core::posta::keys::SigningKey;
+use postroom_core::posta::outgoing::Draft;
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
-use postroom_store::{Counted, StoreError};
+use postroom_store::{CountResult, StoreError};
 
 use crate::batch::Invocation;
 
@@ -63,7 +64,7 @@ impl Sending<'_> {
     /// `Err` if the member was not called.
     async fn call(&self, member: &Member) -> Result<(Verdict, Duration), Attempted> {
         let deliver = self.invocation.deliver;
-        let _turn = deliver.turns.wait_for(&member.url).await;
+        let _permit = deliver.limiter.acquire(&member.url).await;
         let started = deliver.platform.now();
         if started > self.last_call || deliver.platform.shutdown.is_cancelled() {
             return Err(Attempted::Untried);
@@ -108,14 +109,14 @@ impl Sending<'_> {
     async fn count(&self, member: &Member, why: Reason) -> Result<(), StoreError> {
         let (room, post) = (&self.room.name, &self.job.post);
         match self.invocation.table.count_failure(post, member, why).await? {
-            Counted::To(failures) => {
+            CountResult::To(failures) => {
                 tracing::info!(%room, post = %post.id, member = %member.url, failures, "failure counted")
             }
-            Counted::Removed => {
+            CountResult::Removed => {
                 tracing::warn!(%room, post = %post.id, member = %member.url, %why, "member removed");
                 self.invocation.deliver.platform.metrics.add(Metric::MembersRemoved, 1);
             }
-            Counted::Ignored => {}
+            CountResult::Ignored => {}
         }
         Ok(())
     }

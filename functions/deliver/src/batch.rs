@@ -6,7 +6,7 @@ use std::time::Duration;
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use futures::future::join_all;
 use lambda_runtime::LambdaEvent;
-use postroom_core::job::Job;
+use postroom_core::delivery::job::Job;
 use postroom_core::time::Timestamp;
 use postroom_outbound::POST_TIMEOUT;
 use postroom_runtime::logs::Causes;

@@ -4,15 +4,15 @@
 use std::collections::BTreeMap;
 
 use futures::future::{join_all, try_join_all};
-use postroom_core::job::{Job, Recipient};
-use postroom_core::outcome::{Outcome, Reason};
+use postroom_core::delivery::job::{Job, Recipient};
+use postroom_core::delivery::outcome::{Outcome, Reason};
+use postroom_core::delivery::record::JobRecord;
+use postroom_core::delivery::schedule::after_untried;
 use postroom_core::post::Post;
-use postroom_core::protocol::keys::CryptoError;
-use postroom_core::protocol::outgoing::Draft;
-use postroom_core::protocol::payload::PayloadJson;
-use postroom_core::record::JobRecord;
+use postroom_core::posta::keys::CryptoError;
+use postroom_core::posta::outgoing::Draft;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::room::Room;
-use postroom_core::schedule::after_untried;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::metrics::Metric;
 use postroom_store::{JobItems, StoreError};
@@ -47,7 +47,7 @@ impl Invocation<'_> {
                     }
                     None => self.record_of(job, BTreeMap::new(), Reason::PostExpired),
                 };
-                let record = self.table.keep_record(job, record).await?;
+                let record = self.table.put_record_once(job, record).await?;
                 self.report(job, &record);
                 record
             }
@@ -65,7 +65,7 @@ impl Invocation<'_> {
         let deliver = self.deliver;
         let key = room.signing_key(deliver.platform.now()).ok_or(JobError::NoKey)?;
         let key = deliver.secret.room_key(&room.name, &key.id)?;
-        let room_url = deliver.base_url.join(&room.name);
+        let room_url = room.name.url_under(&deliver.base_url);
         let draft = Draft::new(
             &room_url,
             &key,

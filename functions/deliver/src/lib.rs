@@ -11,10 +11,10 @@ mod own_key;
 
 use std::sync::Arc;
 
-use postroom_core::schedule::RetrySchedule;
+use postroom_core::delivery::schedule::RetrySchedule;
 use postroom_core::secret::StackSecret;
 use postroom_core::url::ParticipantUrl;
-use postroom_outbound::{Peers, Turns};
+use postroom_outbound::{CallLimiter, Peers};
 use postroom_runtime::BoxError;
 use postroom_runtime::platform::Platform;
 use postroom_runtime::settings::Settings;
@@ -32,7 +32,7 @@ pub struct Deliver {
     table: Table,
     retries: Queue,
     peers: Arc<dyn Peers>,
-    turns: Turns,
+    limiter: CallLimiter,
     hanging: Hanging,
     own_keys: OwnKeys,
 }
@@ -47,7 +47,7 @@ impl Deliver {
             retries: Queue::from_settings(aws, settings, QueueName::Retry)?,
             secret: SecretSource::from_settings(settings)?.load(aws).await?,
             platform: aws.platform().clone(),
-            turns: Turns::default(),
+            limiter: CallLimiter::default(),
             hanging: Hanging::default(),
             own_keys: OwnKeys::new(peers.clone(), aws.platform().clone()),
             peers,

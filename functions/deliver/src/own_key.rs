@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use postroom_core::ids::RoomName;
-use postroom_core::protocol::MAX_DOCUMENT_AGE;
-use postroom_core::protocol::keys::SigningKey;
+use postroom_core::posta::MAX_DOCUMENT_AGE;
+use postroom_core::posta::keys::SigningKey;
 use postroom_core::time::{MINUTE, Timestamp};
 use postroom_core::url::ParticipantUrl;
 use postroom_outbound::Peers;
@@ -95,7 +95,7 @@ impl OwnKeys {
         };
         tracing::error!(%room, key = key.id(), why, "the room's own actor document is at fault");
         self.platform.metrics.add(Metric::InternalErrors, 1);
-        table.note_key_fault(room).await?;
+        table.record_key_fault(room).await?;
         Ok(false)
     }
 }

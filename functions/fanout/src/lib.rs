@@ -11,7 +11,7 @@ use aws_lambda_events::dynamodb::{Event, EventRecord};
 use aws_lambda_events::streams::{DynamoDbBatchItemFailure, DynamoDbEventResponse};
 use futures::future::{join, try_join};
 use lambda_runtime::LambdaEvent;
-use postroom_core::job::{Job, Lane};
+use postroom_core::delivery::job::{Job, Lane};
 use postroom_core::limits::JOB_MEMBERS;
 use postroom_core::member::Member;
 use postroom_core::post::FanOut;
@@ -23,7 +23,7 @@ use postroom_runtime::settings::{SettingError, Settings};
 use postroom_store::{Aws, DeadRecord, Image, JobQueues, Queue, QueueName, StoreError, Table};
 
 /// Members that one record handles.
-pub const SHARE: usize = 2_000;
+pub const MEMBERS_PER_RECORD: usize = 2_000;
 
 /// No record is started with less time left than this.
 pub const RESERVE: Duration = Duration::from_secs(10);
@@ -103,11 +103,11 @@ impl Fanout {
     /// Queues jobs for one share of the room, then hands the rest on. Doing it twice is harmless.
     pub async fn share(&self, fan_out: &FanOut) -> Result<(), StoreError> {
         let FanOut { post, after, .. } = fan_out;
-        let page = self.table.members_after(&post.room, after.clone(), SHARE).await?;
+        let page = self.table.members_after(&post.room, after.clone(), MEMBERS_PER_RECORD).await?;
         let (slow, prompt): (Vec<&Member>, Vec<&Member>) =
             page.items.iter().filter(|member| fan_out.includes(member)).partition(|member| member.slow);
         let [first, retry] =
-            [&prompt, &slow].map(|members| Job::cut(post.id.as_str(), post, members, self.job_size));
+            [&prompt, &slow].map(|members| Job::in_chunks(post.id.as_str(), post, members, self.job_size));
         try_join(
             self.queues.lane(Lane::First).send_jobs(&first),
             self.queues.lane(Lane::Retry).send_jobs(&retry),

@@ -18,7 +18,7 @@ impl Ingest {
         &self,
         event: LambdaEvent<ApiGatewayV2httpRequest>,
     ) -> Result<impl Serialize + use<>, Infallible> {
-        let request = LambdaRequest::ApiGatewayV2(disarm(event.payload));
+        let request = LambdaRequest::ApiGatewayV2(sanitize(event.payload));
         let handler = service_fn(|request| async { Ok(self.handle(request).await) });
         Adapter::from(handler).call(LambdaEvent::new(request, event.context)).await
     }
@@ -26,7 +26,7 @@ impl Ingest {
 
 /// `lambda_http` builds a URI from parts that the caller chooses, and panics if they do not
 /// make one. A room needs none of them but a plain path.
-fn disarm(mut event: ApiGatewayV2httpRequest) -> ApiGatewayV2httpRequest {
+fn sanitize(mut event: ApiGatewayV2httpRequest) -> ApiGatewayV2httpRequest {
     let plain = |path: &String| {
         path.starts_with('/')
             && path.len() <= MAX_URL_BYTES

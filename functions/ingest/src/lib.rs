@@ -17,8 +17,8 @@ use std::time::Duration;
 use lambda_http::http::Method;
 use lambda_http::{Body, Request, RequestExt, Response};
 use postroom_core::ids::RoomName;
-use postroom_core::protocol::refusal::{Code, Refusal};
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::posta::refusal::{Code, Refusal};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_outbound::{Directory, Peers};
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
@@ -38,7 +38,7 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
 pub struct Ingest {
     base_url: ParticipantUrl,
-    reach: Reach,
+    url_policy: UrlPolicy,
     platform: Platform,
     table: Table,
     directory: Directory,
@@ -71,7 +71,7 @@ impl Ingest {
     pub fn new(settings: &Settings, aws: &Aws, peers: Arc<dyn Peers>) -> Result<Self, SettingError> {
         let (base_url, platform) = (settings.base_url()?, aws.platform().clone());
         Ok(Self {
-            reach: settings.reach()?,
+            url_policy: settings.url_policy()?,
             table: Table::from_settings(aws, settings)?,
             directory: Directory::new(peers, platform.clock.clone()),
             rooms: RoomCache::new(base_url.clone(), platform.clock.clone()),

@@ -2,7 +2,7 @@
 
 use lambda_http::http::HeaderMap;
 use lambda_http::http::header::ACCEPT;
-use postroom_core::protocol::MEDIA_TYPE;
+use postroom_core::posta::MEDIA_TYPE;
 
 /// Only when HTML is wanted more than either JSON type: a tie goes to the protocol.
 pub fn prefers_html(headers: &HeaderMap) -> bool {

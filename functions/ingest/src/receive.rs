@@ -2,9 +2,9 @@
 
 use lambda_http::Request;
 use postroom_core::ids::RoomName;
-use postroom_core::protocol::SIGNATURE_HEADER;
-use postroom_core::protocol::envelope::{Envelope, VerifiedEnvelope, signature_from};
-use postroom_core::protocol::refusal::{Code, Refusal};
+use postroom_core::posta::SIGNATURE_HEADER;
+use postroom_core::posta::envelope::{Envelope, VerifiedEnvelope, signature_from};
+use postroom_core::posta::refusal::{Code, Refusal};
 use postroom_core::room::RoomLimits;
 use postroom_runtime::metrics::Metric;
 use postroom_store::{Acceptance, RateScope, Table};
@@ -51,8 +51,12 @@ impl Ingest {
         let envelope = Envelope::parse(request.body())?;
         let signature =
             signature_from(request.headers().get_all(SIGNATURE_HEADER).iter().map(|value| value.as_bytes()))?;
-        let addressed =
-            envelope.addressed_to(&self.base_url.join(name), signature, self.platform.now(), self.reach)?;
+        let addressed = envelope.addressed_to(
+            &name.url_under(&self.base_url),
+            signature,
+            self.platform.now(),
+            self.url_policy,
+        )?;
         self.directory.verify(&addressed).await
     }
 }

@@ -4,8 +4,8 @@ use lambda_http::http::header::IF_NONE_MATCH;
 use lambda_http::http::{HeaderName, HeaderValue, Method, StatusCode};
 use lambda_http::{Body, Request, Response};
 use postroom_core::ids::digest;
-use postroom_core::protocol::refusal::Refusal;
-use postroom_core::protocol::{MEDIA_TYPE, SIGNATURE_HEADER};
+use postroom_core::posta::refusal::Refusal;
+use postroom_core::posta::{MEDIA_TYPE, SIGNATURE_HEADER};
 
 use crate::page;
 use crate::rooms::ServedRoom;

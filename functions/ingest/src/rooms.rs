@@ -78,7 +78,7 @@ impl RoomCache {
         let served = Arc::new(ServedRoom {
             etag: format!("\"{}\"", digest([&document])),
             document,
-            url: self.base_url.join(&room.name),
+            url: room.name.url_under(&self.base_url),
             read_at: self.clock.now(),
             checked_at: self.clock.now().into(),
             costly_page: Mutex::default(),

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::string_newtype;
+use crate::newtype::string_newtype;
 use crate::time::Timestamp;
 use crate::url::{ParticipantUrl, UrlError, canonical_hostname};
 

@@ -1,33 +1,12 @@
 //! Names and ids. Derived ids are part of the stored format and must never change.
 
-use std::fmt;
 use std::str::FromStr;
 
 use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
+use crate::newtype::string_newtype;
 use crate::url::ParticipantUrl;
-
-macro_rules! string_newtype {
-    ($(#[$attribute:meta])* $name:ident) => {
-        $(#[$attribute])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub struct $name(String);
-
-        impl $name {
-            pub fn as_str(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
-            }
-        }
-    };
-}
-pub(crate) use string_newtype;
 
 string_newtype! {
     /// The last segment of a room's URL.
@@ -63,6 +42,13 @@ impl FromStr for RoomName {
             && name.starts_with(plain)
             && name.chars().all(|c| plain(c) || c == '-' || c == '_');
         valid.then(|| Self(name.to_owned())).ok_or(InvalidRoomName)
+    }
+}
+
+impl RoomName {
+    /// The room's URL on the stack whose rooms are under `base_url`.
+    pub fn url_under(&self, base_url: &ParticipantUrl) -> ParticipantUrl {
+        base_url.join(self.as_str())
     }
 }
 

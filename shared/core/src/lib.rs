@@ -4,16 +4,14 @@
 //! This crate is internal to postroom and its Rust interface is not stable.
 
 pub mod ban;
+pub mod delivery;
 pub mod ids;
-pub mod job;
 pub mod limits;
 pub mod member;
-pub mod outcome;
+mod newtype;
 pub mod post;
-pub mod protocol;
-pub mod record;
+pub mod posta;
 pub mod room;
-pub mod schedule;
 pub mod secret;
 pub mod text;
 pub mod time;

@@ -1,4 +1,4 @@
-//! Bounds that postroom chooses. Those that the protocol sets are in [`crate::protocol`].
+//! Bounds that postroom chooses. Those that the protocol sets are in [`crate::posta`].
 
 use std::time::Duration;
 

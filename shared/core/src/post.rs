@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{PostId, RoomName};
 use crate::member::Member;
-use crate::protocol::envelope::{Envelope, VerifiedEnvelope};
-use crate::protocol::keys::Signature;
-use crate::protocol::payload::Payload;
+use crate::posta::envelope::{Envelope, VerifiedEnvelope};
+use crate::posta::keys::Signature;
+use crate::posta::payload::Payload;
 use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
 

@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::ban::Domain;
 use crate::ids::{KeyId, RoomName};
-use crate::protocol::actor::{ActorDocument, ListedKey};
-use crate::protocol::keys::{CryptoError, PublicKey};
+use crate::posta::actor::{ActorDocument, ListedKey};
+use crate::posta::keys::{CryptoError, PublicKey};
 use crate::secret::StackSecret;
 use crate::time::{DAY, Timestamp};
 use crate::url::ParticipantUrl;
 
 /// A new key is published this long before it signs: twice the time for which a peer may
 /// cache the document that lacks it.
-pub const KEY_LEAD: Duration = crate::protocol::MAX_DOCUMENT_AGE.saturating_mul(2);
+pub const KEY_LEAD: Duration = crate::posta::MAX_DOCUMENT_AGE.saturating_mul(2);
 
 /// Jobs refer to their post, so it has to outlive their retries.
 pub const MIN_KEEP: Duration = DAY;
@@ -110,7 +110,7 @@ impl Room {
 
     pub fn actor_document(&self, base: &ParticipantUrl) -> ActorDocument {
         ActorDocument {
-            url: base.join(&self.name),
+            url: self.name.url_under(base),
             name: Some(self.title.clone()),
             about: Some(self.about.clone()).filter(|about| !about.is_empty()),
             kind: Some("room".to_owned()),

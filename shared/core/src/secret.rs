@@ -5,7 +5,7 @@ use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::ids::{KeyId, RoomName};
-use crate::protocol::keys::{CryptoError, SigningKey};
+use crate::posta::keys::{CryptoError, SigningKey};
 
 const SALT: &[u8] = b"postroom room key v1";
 const MIN_SECRET_BYTES: usize = 32;

@@ -4,7 +4,7 @@
 pub fn one_line(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if acts_on_its_surroundings(c) {
+        if needs_escaping(c) {
             safe.extend(c.escape_default());
         } else {
             safe.push(c);
@@ -14,7 +14,7 @@ pub fn one_line(text: &str) -> String {
 }
 
 /// Whether a terminal or a layout engine would obey `c` rather than show it.
-pub fn acts_on_its_surroundings(c: char) -> bool {
+pub fn needs_escaping(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 

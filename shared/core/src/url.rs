@@ -1,15 +1,13 @@
 //! Participants' URLs. Every spelling of one participant has the same canonical form.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{RoomName, string_newtype};
 use crate::limits::MAX_URL_BYTES;
+use crate::newtype::string_newtype;
 
 /// Which participants are permitted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum UrlPolicy {
     /// HTTPS names on the public internet.
     Public,
     /// Those, and `http://localhost:PORT` and `http://127.0.0.1:PORT`.
@@ -45,7 +43,7 @@ string_newtype! {
 
 impl ParticipantUrl {
     /// Canonicalises a URL from an envelope or an actor document.
-    pub fn parse(url: &str, reach: Reach) -> Result<Self, UrlError> {
+    pub fn parse(url: &str, url_policy: UrlPolicy) -> Result<Self, UrlError> {
         // A Unicode host can be longer than its canonical form, but not by more than this.
         if url.len() > 4 * MAX_URL_BYTES {
             return Err(UrlError::TooLong);
@@ -54,7 +52,7 @@ impl ParticipantUrl {
         let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let origin = if scheme.eq_ignore_ascii_case("https") {
             https_origin(authority)?
-        } else if scheme.eq_ignore_ascii_case("http") && reach == Reach::PublicAndLoopback {
+        } else if scheme.eq_ignore_ascii_case("http") && url_policy == UrlPolicy::PublicAndLoopback {
             loopback_origin(authority).ok_or(UrlError::NonHttpsScheme)?
         } else {
             return Err(UrlError::NonHttpsScheme);
@@ -63,18 +61,18 @@ impl ParticipantUrl {
     }
 
     /// Canonicalises a URL as a person types it: perhaps padded, perhaps without a scheme.
-    pub fn parse_typed(url: &str, reach: Reach) -> Result<Self, UrlError> {
+    pub fn parse_typed(url: &str, url_policy: UrlPolicy) -> Result<Self, UrlError> {
         let url = url.trim();
         if url.contains("://") {
-            return Self::parse(url, reach);
+            return Self::parse(url, url_policy);
         }
-        Self::parse(&format!("http://{url}"), reach)
-            .or_else(|_| Self::parse(&format!("https://{url}"), reach))
+        Self::parse(&format!("http://{url}"), url_policy)
+            .or_else(|_| Self::parse(&format!("https://{url}"), url_policy))
     }
 
-    /// The URL of a room under this base URL.
-    pub fn join(&self, room: &RoomName) -> Self {
-        Self(format!("{self}/{room}"))
+    /// `segment` must need no escaping.
+    pub(crate) fn join(&self, segment: &str) -> Self {
+        Self(format!("{self}/{segment}"))
     }
 
     /// The host, with its port if it has one.

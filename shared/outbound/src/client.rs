@@ -6,14 +6,15 @@ use std::io;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use postroom_core::delivery::outcome::Fault;
+use postroom_core::delivery::schedule::parse_retry_after;
+use postroom_core::delivery::verdict::{Answer, Verdict};
 use postroom_core::limits::MAX_ACTOR_DOCUMENT_BYTES;
-use postroom_core::outcome::{Answer, Fault, Verdict};
-use postroom_core::protocol::actor::ActorDocument;
-use postroom_core::protocol::outgoing::Signed;
-use postroom_core::protocol::refusal::Code;
-use postroom_core::protocol::{MEDIA_TYPE, SIGNATURE_HEADER};
-use postroom_core::schedule::parse_retry_after;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::posta::actor::ActorDocument;
+use postroom_core::posta::outgoing::Signed;
+use postroom_core::posta::refusal::Code;
+use postroom_core::posta::{MEDIA_TYPE, SIGNATURE_HEADER};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_runtime::clock::Clock;
 use postroom_runtime::tls::Tls;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
@@ -31,7 +32,7 @@ pub struct GuardedClient {
     pooled: Client,
     unpooled: Client,
     budget: PoolBudget,
-    reach: Reach,
+    url_policy: UrlPolicy,
     clock: Arc<dyn Clock>,
 }
 
@@ -39,7 +40,7 @@ impl GuardedClient {
     pub fn new(
         tls: &Tls,
         resolver: Arc<dyn Resolver>,
-        reach: Reach,
+        url_policy: UrlPolicy,
         clock: Arc<dyn Clock>,
     ) -> reqwest::Result<Self> {
         let guard = Guard(resolver);
@@ -58,14 +59,15 @@ impl GuardedClient {
             pooled: client(CALLS_PER_HOST)?,
             unpooled: client(0)?,
             budget: PoolBudget::default(),
-            reach,
+            url_policy,
             clock,
         })
     }
 
     /// The URL is checked again, because it may have been stored under another setting.
     fn client_for<'a>(&'a self, url: &'a ParticipantUrl) -> Result<(&'a Client, Option<Lease<'a>>), Fault> {
-        let permitted = ParticipantUrl::parse(url.as_str(), self.reach).is_ok_and(|checked| checked == *url);
+        let permitted =
+            ParticipantUrl::parse(url.as_str(), self.url_policy).is_ok_and(|checked| checked == *url);
         if !permitted || (url.hostname() == "localhost" && !url.is_loopback()) {
             return Err(Fault::AddressRefused);
         }

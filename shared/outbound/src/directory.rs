@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lru::LruCache;
-use postroom_core::protocol::MAX_DOCUMENT_AGE;
-use postroom_core::protocol::actor::ActorDocument;
-use postroom_core::protocol::envelope::{AddressedEnvelope, VerifiedEnvelope};
-use postroom_core::protocol::refusal::{Code, Refusal};
+use postroom_core::posta::MAX_DOCUMENT_AGE;
+use postroom_core::posta::actor::ActorDocument;
+use postroom_core::posta::envelope::{AddressedEnvelope, VerifiedEnvelope};
+use postroom_core::posta::refusal::{Code, Refusal};
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::clock::Clock;

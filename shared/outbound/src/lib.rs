@@ -5,25 +5,26 @@
 pub mod address;
 mod client;
 mod directory;
+mod limiter;
 mod pool;
 mod resolver;
-mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use postroom_core::outcome::{Answer, Fault};
-use postroom_core::protocol::actor::{ActorDocument, DocumentError};
-use postroom_core::protocol::outgoing::Signed;
+use postroom_core::delivery::outcome::Fault;
+use postroom_core::delivery::verdict::Answer;
+use postroom_core::posta::actor::{ActorDocument, DocumentError};
+use postroom_core::posta::outgoing::Signed;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::BoxError;
 use postroom_runtime::lambda::Process;
 
 pub use crate::client::GuardedClient;
 pub use crate::directory::Directory;
+pub use crate::limiter::{CALLS_PER_HOST, CallLimiter, CallPermit, MAX_CALLS};
 pub use crate::resolver::{Resolver, SystemResolver};
-pub use crate::turns::{CALLS_PER_HOST, MAX_CALLS, Turn, Turns};
 
 /// From the name lookup to the last byte that is read.
 pub const POST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -50,6 +51,6 @@ pub enum FetchError {
 }
 
 pub fn for_function(process: &Process) -> Result<Arc<dyn Peers>, BoxError> {
-    let (reach, clock) = (process.settings.reach()?, process.platform.clock.clone());
-    Ok(Arc::new(GuardedClient::new(&process.tls, Arc::new(SystemResolver), reach, clock)?))
+    let (url_policy, clock) = (process.settings.url_policy()?, process.platform.clock.clone());
+    Ok(Arc::new(GuardedClient::new(&process.tls, Arc::new(SystemResolver), url_policy, clock)?))
 }

@@ -19,13 +19,13 @@ const BUDGET: usize = 640;
 const FORGET_AFTER: Duration = IDLE_TIMEOUT.saturating_mul(2);
 
 #[derive(Debug, Default)]
-pub struct PoolBudget(Mutex<Ledger>);
+pub struct PoolBudget(Mutex<Usage>);
 
 #[derive(Debug, Default)]
-struct Ledger {
+struct Usage {
     servers: HashMap<String, Server>,
     connections: usize,
-    tidied_at: Option<Timestamp>,
+    checked_at: Option<Timestamp>,
 }
 
 #[derive(Debug)]
@@ -44,12 +44,12 @@ pub struct Lease<'a> {
 
 impl PoolBudget {
     pub fn lease<'a>(&'a self, server: &'a str, now: Timestamp) -> Option<Lease<'a>> {
-        let ledger = &mut *self.0.lock();
-        ledger.tidy(now);
-        let has_space = ledger.connections < BUDGET;
-        let known = match ledger.servers.get_mut(server) {
+        let usage = &mut *self.0.lock();
+        usage.forget_idle(now);
+        let has_space = usage.connections < BUDGET;
+        let known = match usage.servers.get_mut(server) {
             Some(known) => known,
-            None if has_space => ledger.servers.entry(server.to_owned()).or_insert(Server {
+            None if has_space => usage.servers.entry(server.to_owned()).or_insert(Server {
                 connections: 0,
                 busy: 0,
                 last_used: now,
@@ -61,7 +61,7 @@ impl PoolBudget {
                 return None;
             }
             known.connections += 1;
-            ledger.connections += 1;
+            usage.connections += 1;
         }
         known.busy += 1;
         known.last_used = now;
@@ -69,12 +69,12 @@ impl PoolBudget {
     }
 }
 
-impl Ledger {
-    fn tidy(&mut self, now: Timestamp) {
-        if self.tidied_at.is_none_or(|at| now.since(at) >= Duration::from_secs(1)) {
+impl Usage {
+    fn forget_idle(&mut self, now: Timestamp) {
+        if self.checked_at.is_none_or(|at| now.since(at) >= Duration::from_secs(1)) {
             self.servers.retain(|_, server| server.busy > 0 || now.since(server.last_used) < FORGET_AFTER);
             self.connections = self.servers.values().map(|server| server.connections).sum();
-            self.tidied_at = Some(now);
+            self.checked_at = Some(now);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SettingError {
@@ -73,15 +73,16 @@ impl Settings {
         })
     }
 
-    pub fn reach(&self) -> Result<Reach, SettingError> {
+    pub fn url_policy(&self) -> Result<UrlPolicy, SettingError> {
         let allowed = self.optional("POSTROOM_ALLOW_LOOPBACK")?.unwrap_or(false);
-        Ok(if allowed { Reach::PublicAndLoopback } else { Reach::Public })
+        Ok(if allowed { UrlPolicy::PublicAndLoopback } else { UrlPolicy::Public })
     }
 
     /// Rooms live under this URL. It is configuration, because a `Host` header is the caller's to choose.
     pub fn base_url(&self) -> Result<ParticipantUrl, SettingError> {
         const NAME: &str = "POSTROOM_BASE_URL";
-        let reach = self.reach()?;
-        self.parse_with(NAME, |url| ParticipantUrl::parse(url, reach))?.ok_or(SettingError::Missing(NAME))
+        let url_policy = self.url_policy()?;
+        self.parse_with(NAME, |url| ParticipantUrl::parse(url, url_policy))?
+            .ok_or(SettingError::Missing(NAME))
     }
 }

@@ -10,7 +10,7 @@ pub enum StoreError {
     #[error("{operation} failed ({stop})")]
     Call {
         operation: &'static str,
-        stop: Stop,
+        stop: StopReason,
         #[source]
         source: BoxError,
     },
@@ -22,7 +22,7 @@ pub enum StoreError {
 
 /// Why a call was not tried again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Stop {
+pub enum StopReason {
     #[error("not retried")]
     Permanent,
     #[error("no retry left")]
@@ -36,7 +36,7 @@ pub enum Stop {
 impl StoreError {
     /// Whether the same request may well succeed later.
     pub fn is_transient(&self) -> bool {
-        !matches!(self, Self::Format(_) | Self::Call { stop: Stop::Permanent, .. })
+        !matches!(self, Self::Format(_) | Self::Call { stop: StopReason::Permanent, .. })
     }
 
     pub(crate) fn format(error: impl Into<BoxError>) -> Self {
@@ -45,14 +45,14 @@ impl StoreError {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Class {
+pub(crate) enum ErrorClass {
     Permanent,
     Transient,
     /// Another writer holds the item, for milliseconds.
     Conflict,
 }
 
-impl Class {
+impl ErrorClass {
     /// For an error's code, and for the codes of a transaction's reasons and a batch's entries.
     pub fn of_code(code: &str) -> Self {
         match code {
@@ -73,12 +73,12 @@ impl Class {
 /// One failed try.
 #[derive(Debug)]
 pub(crate) struct Failure {
-    pub class: Class,
+    pub class: ErrorClass,
     pub source: BoxError,
 }
 
 impl Failure {
-    pub fn new(class: Class, source: impl Into<BoxError>) -> Self {
+    pub fn new(class: ErrorClass, source: impl Into<BoxError>) -> Self {
         Self { class, source: source.into() }
     }
 }
@@ -90,12 +90,14 @@ where
     fn from(error: SdkError<E, HttpResponse>) -> Self {
         let class = match &error {
             SdkError::ServiceError(service) => match service.raw().status().as_u16() {
-                408 | 429 | 500.. => Class::Transient,
-                _ => Class::of_code(service.err().code().unwrap_or_default()),
+                408 | 429 | 500.. => ErrorClass::Transient,
+                _ => ErrorClass::of_code(service.err().code().unwrap_or_default()),
             },
-            SdkError::DispatchFailure(failure) if failure.is_io() || failure.is_timeout() => Class::Transient,
-            SdkError::TimeoutError(_) | SdkError::ResponseError(_) => Class::Transient,
-            _ => Class::Permanent,
+            SdkError::DispatchFailure(failure) if failure.is_io() || failure.is_timeout() => {
+                ErrorClass::Transient
+            }
+            SdkError::TimeoutError(_) | SdkError::ResponseError(_) => ErrorClass::Transient,
+            _ => ErrorClass::Permanent,
         };
         Self::new(class, error)
     }

@@ -12,9 +12,11 @@ mod secret;
 mod table;
 
 pub use aws::{Aws, CALL_TIMEOUT};
-pub use error::{Stop, StoreError};
+pub use error::{StopReason, StoreError};
 pub use http_client::AwsHttp;
 pub use queue::{DeadRecord, JobQueues, Queue, QueueDepth, Received, SHORTEST_DELAY};
 pub use queue_name::QueueName;
 pub use secret::SecretSource;
-pub use table::{Acceptance, Counted, Image, ItemKey, JobItems, Page, Pages, RateScope, Restoration, Table};
+pub use table::{
+    Acceptance, CountResult, Image, ItemKey, JobItems, Page, Pages, RateScope, Restoration, Table,
+};

@@ -7,13 +7,13 @@ use aws_sdk_sqs::types::{QueueAttributeName, SendMessageBatchRequestEntry};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use postroom_core::FORMAT_VERSION;
-use postroom_core::job::{Job, Lane};
+use postroom_core::delivery::job::{Job, Lane};
 use postroom_core::time::Timestamp;
 use postroom_runtime::settings::{SettingError, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::aws::Aws;
-use crate::error::{Class, Failure, StoreError};
+use crate::error::{ErrorClass, Failure, StoreError};
 use crate::queue_name::QueueName;
 use crate::retry::Retrier;
 use crate::table::ItemKey;
@@ -129,7 +129,8 @@ impl Queue {
                 .await?;
             unsent.lock().retain(|entry| answer.failed.iter().any(|failed| failed.id == entry.id));
             let Some(failed) = answer.failed.first() else { return Ok(()) };
-            let class = if failed.sender_fault { Class::of_code(&failed.code) } else { Class::Transient };
+            let class =
+                if failed.sender_fault { ErrorClass::of_code(&failed.code) } else { ErrorClass::Transient };
             Err(Failure::new(
                 class,
                 format!("{} of its entries failed: {}", answer.failed.len(), failed.code),

@@ -11,7 +11,7 @@ use postroom_runtime::platform::Platform;
 use postroom_runtime::settings::{SettingError, Settings};
 
 use crate::aws::CALL_TIMEOUT;
-use crate::error::{Class, Failure, Stop, StoreError};
+use crate::error::{ErrorClass, Failure, StopReason, StoreError};
 
 /// With less time left than this, reporting the failure is a better use of it than a call.
 const SHORTEST_TRY: Duration = Duration::from_secs(1);
@@ -77,7 +77,7 @@ impl Retrier {
         if self.deadline.is_some_and(|deadline| self.platform.now() + SHORTEST_TRY > deadline) {
             return Err(StoreError::Call {
                 operation,
-                stop: Stop::Deadline,
+                stop: StopReason::Deadline,
                 source: "it was not tried".into(),
             });
         }
@@ -89,9 +89,9 @@ impl Retrier {
                 Err(failure) => failure,
             };
             let waited = match failure.class {
-                Class::Permanent => Err(Stop::Permanent),
-                Class::Conflict => self.wait(self.backoff.for_conflicts(), &mut conflicts).await,
-                Class::Transient => {
+                ErrorClass::Permanent => Err(StopReason::Permanent),
+                ErrorClass::Conflict => self.wait(self.backoff.for_conflicts(), &mut conflicts).await,
+                ErrorClass::Transient => {
                     tracing::warn!(operation, error = %Causes(failure.source.as_ref()), "store call failed");
                     self.wait(self.backoff, &mut faults).await
                 }
@@ -100,18 +100,18 @@ impl Retrier {
         }
     }
 
-    async fn wait(&self, backoff: Backoff, retries_made: &mut u32) -> Result<(), Stop> {
+    async fn wait(&self, backoff: Backoff, retries_made: &mut u32) -> Result<(), StopReason> {
         let Platform { clock, random, shutdown, .. } = &self.platform;
-        let wait = random.jitter(backoff.wait(*retries_made).ok_or(Stop::Exhausted)?);
+        let wait = random.jitter(backoff.wait(*retries_made).ok_or(StopReason::Exhausted)?);
         *retries_made += 1;
         if shutdown.is_cancelled() {
-            return Err(Stop::Shutdown);
+            return Err(StopReason::Shutdown);
         }
         if self.deadline.is_some_and(|deadline| clock.now() + wait + CALL_TIMEOUT > deadline) {
-            return Err(Stop::Deadline);
+            return Err(StopReason::Deadline);
         }
         match select(pin!(shutdown.cancelled()), clock.sleep(wait)).await {
-            Either::Left(_) => Err(Stop::Shutdown),
+            Either::Left(_) => Err(StopReason::Shutdown),
             Either::Right(_) => Ok(()),
         }
     }

@@ -11,11 +11,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use http::Request;
 use parking_lot::Mutex;
-use postroom_core::job::Lane;
-use postroom_core::protocol::SIGNATURE_HEADER;
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::delivery::job::Lane;
+use postroom_core::posta::SIGNATURE_HEADER;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::room::Room;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
 use postroom_stack::http_server::{Listener, empty};
@@ -86,7 +86,7 @@ async fn memory(members: usize) -> Result<()> {
         for member in (host..members).step_by(HOSTS) {
             urls.push(ParticipantUrl::parse(
                 &format!("http://127.0.0.1:{}/{member}", listener.port),
-                Reach::PublicAndLoopback,
+                UrlPolicy::PublicAndLoopback,
             )?);
         }
         servers.push(listener.serve(None, move |request| {

@@ -8,12 +8,12 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, pending, ready};
 use http::{Request, Response};
 use parking_lot::Mutex;
-use postroom_core::protocol::envelope::VerifiedEnvelope;
-use postroom_core::protocol::keys::{Encoded, SigningKey};
-use postroom_core::protocol::payload::Payload;
-use postroom_core::protocol::refusal::{Code, Refusal};
+use postroom_core::posta::envelope::VerifiedEnvelope;
+use postroom_core::posta::keys::{Encoded, SigningKey};
+use postroom_core::posta::payload::Payload;
+use postroom_core::posta::refusal::{Code, Refusal};
 use postroom_core::time::Timestamp;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_outbound::{Directory, Peers};
 use postroom_runtime::clock::Clock;
 use postroom_stack::http_server::{Body, empty, refuse, respond};
@@ -187,7 +187,7 @@ impl Peer {
         }
         let inbox = |peers: &Arc<dyn Peers>| Inbox {
             directory: Directory::new(peers.clone(), state.clock.clone()),
-            reach: Reach::PublicAndLoopback,
+            url_policy: UrlPolicy::PublicAndLoopback,
         };
         let at = state.clock.now();
         let (authored, reply) = match inbox(&state.peers).open(&self.url, &request, at).await {

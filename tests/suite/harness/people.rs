@@ -6,11 +6,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::FutureExt;
 use parking_lot::Mutex;
+use postroom_core::delivery::outcome::Fault;
+use postroom_core::delivery::verdict;
 use postroom_core::ids::PostId;
-use postroom_core::outcome::{self, Fault};
-use postroom_core::protocol::actor::ActorDocument;
-use postroom_core::protocol::outgoing::Signed;
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::actor::ActorDocument;
+use postroom_core::posta::outgoing::Signed;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::url::ParticipantUrl;
 use postroom_outbound::{FetchError, Peers};
 use postroom_stack::http_server::{Listener, Server};
@@ -120,7 +121,7 @@ pub struct People {
 
 #[async_trait]
 impl Peers for People {
-    async fn post(&self, to: &ParticipantUrl, envelope: Signed) -> Result<outcome::Answer, Fault> {
+    async fn post(&self, to: &ParticipantUrl, envelope: Signed) -> Result<verdict::Answer, Fault> {
         self.client.post(to, envelope).await
     }
 

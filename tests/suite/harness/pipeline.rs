@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use aws_sdk_sqs::types::Message;
 use parking_lot::Mutex;
-use postroom_core::job::{Job, Lane};
+use postroom_core::delivery::job::{Job, Lane};
 use postroom_core::time::Timestamp;
 use postroom_deliver::Deliver;
 use postroom_fanout::Fanout;

@@ -7,12 +7,12 @@ use bytes::Bytes;
 use futures::FutureExt;
 use http::Request;
 use parking_lot::Mutex;
+use postroom_core::delivery::outcome::Outcome;
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::member::Member;
-use postroom_core::outcome::Outcome;
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_runtime::clock::Clock;
 use postroom_stack::Wiring;
 use postroom_stack::http_server::{Listener, Server, respond};
@@ -48,7 +48,7 @@ pub struct World {
 }
 
 pub fn url(text: &str) -> ParticipantUrl {
-    ParticipantUrl::parse(text, Reach::PublicAndLoopback).unwrap()
+    ParticipantUrl::parse(text, UrlPolicy::PublicAndLoopback).unwrap()
 }
 
 impl World {
@@ -100,7 +100,7 @@ impl World {
             pipeline: Pipeline::new(&stack, &wiring).await,
             people: Arc::new(People {
                 by_url: Mutex::default(),
-                client: (wiring.peers)(Reach::PublicAndLoopback).unwrap(),
+                client: (wiring.peers)(UrlPolicy::PublicAndLoopback).unwrap(),
             }),
             _loopback: listener.map(|listener| listener.serve(None, handler)),
             stack,

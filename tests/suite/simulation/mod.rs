@@ -5,9 +5,9 @@
 //! `docs/promises.md` has the commands.
 
 mod gate;
+mod members;
 mod model;
 mod scheduler;
-mod society;
 mod workload;
 
 use std::collections::BTreeMap;

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::gate::TaskId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Said {
+pub enum AnswerKind {
     Success,
     Permanent,
     /// A 401: permanent, unless the room's own document was at fault.
@@ -30,7 +30,7 @@ struct Answer {
     task: TaskId,
     post: String,
     url: String,
-    said: Said,
+    said: AnswerKind,
     step: Step,
     millis: u64,
     /// When the membership that stood at the time began.
@@ -118,7 +118,7 @@ impl Model {
         url: &str,
         post: &str,
         authors_bytes: &[u8],
-        said: Said,
+        said: AnswerKind,
         millis: u64,
     ) {
         let text =
@@ -252,7 +252,7 @@ impl Model {
                 let member = self.members.get_mut(url).unwrap();
                 let clears = |answer: &Answer| {
                     answer.task == task
-                        && answer.said == Said::Success
+                        && answer.said == AnswerKind::Success
                         && answer.membership == Some(member.joined)
                 };
                 assert!(
@@ -285,7 +285,8 @@ impl Model {
             .iter_mut()
             .filter(|answer| (answer.task, &*answer.url, &*answer.post) == (task, url, post));
         let mut failures = answers.filter(|answer| {
-            answer.said == Said::Permanent || (answer.said == Said::Unverified && answer.vouched_for)
+            answer.said == AnswerKind::Permanent
+                || (answer.said == AnswerKind::Unverified && answer.vouched_for)
         });
         let answer = failures.find(|answer| !answer.counted && answer.membership == Some(member.joined));
         answer
@@ -297,7 +298,7 @@ impl Model {
     fn job_recorded(&mut self, post: &str, item: &Value) {
         for url in item["delivered"]["L"].as_array().unwrap() {
             assert!(
-                self.times(post, text(url), &[Said::Success]) > 0,
+                self.times(post, text(url), &[AnswerKind::Success]) > 0,
                 "promise 2: a record claims a delivery that did not happen"
             );
         }
@@ -319,7 +320,9 @@ impl Model {
         let (post, url, _) = &attempt;
         let due = self.due.get(&attempt).copied().unwrap_or(self.texts[post].received_at);
         let stands_for_it = |answer: &Answer| {
-            answer.url == *url && answer.said == Said::Transient && answer.millis + STANDS_FOR_MILLIS > due
+            answer.url == *url
+                && answer.said == AnswerKind::Transient
+                && answer.millis + STANDS_FOR_MILLIS > due
         };
         assert!(
             self.answers.iter().any(stands_for_it),
@@ -328,7 +331,7 @@ impl Model {
         self.stood_for.insert(attempt);
     }
 
-    fn times(&self, post: &str, url: &str, said: &[Said]) -> usize {
+    fn times(&self, post: &str, url: &str, said: &[AnswerKind]) -> usize {
         self.answers
             .iter()
             .filter(|answer| answer.post == post && answer.url == url && said.contains(&answer.said))
@@ -345,11 +348,11 @@ impl Model {
             };
             let is_counted = member.counted.iter().any(|(counted, _)| counted == post);
             match answer.said {
-                Said::Success => assert!(
+                AnswerKind::Success => assert!(
                     member.counted.iter().all(|(_, stored)| *stored > answer.step),
                     "promise 4: {answer:?} left {member:?}"
                 ),
-                Said::Permanent => assert!(
+                AnswerKind::Permanent => assert!(
                     is_counted || member.last_reset > self.started[&task],
                     "promise 3: {answer:?} was not counted"
                 ),
@@ -368,11 +371,14 @@ impl Model {
             {
                 let says = |kind: &str| self.recorded.contains(&(post.clone(), url.clone(), kind.to_owned()));
                 let stood_for = self.stood_for.iter().filter(|(of, to, _)| of == post && to == url).count();
-                let is_settled = self.times(post, url, &[Said::Success]) > 0
-                    || (says("failed") && self.times(post, url, &[Said::Permanent, Said::Unverified]) > 0)
+                let is_settled = self.times(post, url, &[AnswerKind::Success]) > 0
+                    || (says("failed")
+                        && self.times(post, url, &[AnswerKind::Permanent, AnswerKind::Unverified]) > 0)
                     || (says("gave_up")
-                        && self.times(post, url, &[Said::Transient, Said::Unverified]) + stood_for >= 5)
-                    || (says("dropped") && self.times(post, url, &[Said::Other]) > 0)
+                        && self.times(post, url, &[AnswerKind::Transient, AnswerKind::Unverified])
+                            + stood_for
+                            >= 5)
+                    || (says("dropped") && self.times(post, url, &[AnswerKind::Other]) > 0)
                     || (says("skipped") && self.ever_banned.iter().any(|ban| covers(ban, url)));
                 assert!(is_settled, "promise 2: {url} never got {post}, and no record says why");
             }

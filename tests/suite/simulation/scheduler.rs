@@ -18,8 +18,8 @@ use postroom_store::AwsHttp;
 use tokio::runtime::Runtime;
 
 use super::gate::{Gate, GatedAws, Request, TaskId};
+use super::members::SimulatedMembers;
 use super::model::Model;
-use super::society::Society;
 use super::workload::{Ended, Work, Workload};
 use crate::harness::clock::{Sleeps, TestClock};
 use crate::harness::faults::{AwsFault, Outcome, SERVER_ERROR, THROTTLED};
@@ -60,7 +60,7 @@ pub struct Simulation {
     pub(super) wiring: Wiring,
     pub(super) gate: Gate,
     pub(super) model: Model,
-    pub(super) society: Society,
+    pub(super) members: SimulatedMembers,
     pub(super) workload: Workload,
     /// Of a hundred calls, how many go wrong.
     fault_rate: u8,
@@ -110,7 +110,7 @@ impl Simulation {
             peers: Arc::new(move |_| Ok(Arc::new(for_peers.clone()))),
         };
         Self {
-            society: Society::new(room.actor_document(&stack.base_url), &mut rng),
+            members: SimulatedMembers::new(room.actor_document(&stack.base_url), &mut rng),
             workload: Workload::new(&stack, &wiring, room),
             fault_rate: rng.choice([0, 4, 8, 15]).unwrap(),
             stream: StreamReader::new(&stack),
@@ -207,8 +207,8 @@ impl Simulation {
             }
             Request::Post(to, signed, reply) => {
                 let (broadcast, (answer, said)) = (
-                    self.society.read(&to, &signed, self.clock.now()),
-                    self.society.answer(&to, &mut self.rng),
+                    self.members.read(&to, &signed, self.clock.now()),
+                    self.members.answer(&to, &mut self.rng),
                 );
                 self.model.member_answered(
                     task,
@@ -222,7 +222,7 @@ impl Simulation {
                 format!("{to} answers {} with {said:?}", broadcast.id)
             }
             Request::Document(of, reply) => {
-                let document = self.society.document(&of);
+                let document = self.members.document(&of);
                 if of == self.workload.room_url && document.is_ok() {
                     self.model.rooms_document_served(task);
                 }

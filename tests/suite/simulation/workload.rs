@@ -8,10 +8,10 @@ use aws_sdk_sqs::types::Message;
 use futures::FutureExt;
 use http::Request;
 use postroom_core::ban::{Ban, BanTarget};
+use postroom_core::delivery::job::{Job, Lane};
 use postroom_core::ids::PostId;
-use postroom_core::job::{Job, Lane};
-use postroom_core::protocol::SIGNATURE_HEADER;
-use postroom_core::protocol::payload::PayloadJson;
+use postroom_core::posta::SIGNATURE_HEADER;
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
@@ -28,7 +28,7 @@ use super::gate::{GatedAws, TaskId};
 use super::scheduler::Simulation;
 use crate::harness::due_time;
 
-const DEEDS: usize = 40;
+const ACTIONS: usize = 40;
 const POISON: &str = "not a job";
 
 pub enum Work {
@@ -49,7 +49,7 @@ pub enum Ended {
 pub struct Workload {
     pub room_url: ParticipantUrl,
     room: Room,
-    deeds_done: usize,
+    actions_done: usize,
     /// Person, id and payload.
     envelopes: Vec<(usize, String, PayloadJson)>,
     gateway: Gateway,
@@ -64,9 +64,9 @@ pub struct Workload {
 impl Workload {
     pub fn new(stack: &Stack, wiring: &Wiring, room: Room) -> Self {
         Self {
-            room_url: stack.base_url.join(&room.name),
+            room_url: room.name.url_under(&stack.base_url),
             room,
-            deeds_done: 0,
+            actions_done: 0,
             envelopes: Vec::new(),
             gateway: Gateway::new(stack, wiring).unwrap(),
             fanout: stack.fanout(wiring).unwrap(),
@@ -90,25 +90,26 @@ impl Workload {
 impl Simulation {
     /// Says whether there was anything to start.
     pub(super) fn start_something(&mut self) -> bool {
-        let mut starters = [Self::start_deed, Self::start_fanout, Self::start_deliver];
+        let mut starters = [Self::start_action, Self::start_fanout, Self::start_deliver];
         self.rng.shuffle(&mut starters);
         starters.into_iter().any(|start| start(self))
     }
 
-    fn start_deed(&mut self) -> bool {
-        if self.workload.deeds_done == DEEDS
+    fn start_action(&mut self) -> bool {
+        if self.workload.actions_done == ACTIONS
             || self.running(|work| matches!(work, Work::Post(_) | Work::Command)) >= 3
         {
             return false;
         }
-        let (deed, people) = (self.workload.deeds_done, self.society.people.len());
-        self.workload.deeds_done += 1;
-        // Sometimes time passes first, so that retries fall among the later deeds.
+        let (action, people) = (self.workload.actions_done, self.members.people.len());
+        self.workload.actions_done += 1;
+        // Sometimes time passes first, so that retries fall among the later actions.
         if self.running(|_| true) == 0 && self.rng.bool() {
             self.clock.advance(Duration::from_secs(self.rng.u64(..400)));
         }
-        let (person, id) = (if deed < people { deed } else { self.rng.usize(..people) }, deed.to_string());
-        match if deed < people { 0 } else { self.rng.u8(..100) } {
+        let (person, id) =
+            (if action < people { action } else { self.rng.usize(..people) }, action.to_string());
+        match if action < people { 0 } else { self.rng.u8(..100) } {
             0..8 => self.post((person, id, PayloadJson::join())),
             8..64 => self.post((person, id, PayloadJson::text("hello"))),
             64..72 => self.post((person, id, PayloadJson::leave())),
@@ -117,15 +118,15 @@ impl Simulation {
                 self.post(earlier);
             }
             78..88 => self.command(person),
-            88..94 => self.society.change_temper(person, &mut self.rng),
-            94..98 => self.society.room_is_down = !self.society.room_is_down,
+            88..94 => self.members.change_failure_rates(person, &mut self.rng),
+            94..98 => self.members.room_is_down = !self.members.room_is_down,
             _ => self.poison(),
         }
         true
     }
 
     fn post(&mut self, (person, id, payload): (usize, String, PayloadJson)) {
-        let (person, workload) = ((person, &self.society.people[person]), &mut self.workload);
+        let (person, workload) = ((person, &self.members.people[person]), &mut self.workload);
         let signed = person.1.sign(&workload.room_url, &id, &payload, self.clock.now());
         let request = Request::post("/feedback")
             .header(SIGNATURE_HEADER, signed.signature.to_string())
@@ -153,7 +154,7 @@ impl Simulation {
         .unwrap();
         let table = Table::from_settings(&aws, &self.stack.settings).unwrap();
         let (room, url, choice) =
-            (self.workload.room.clone(), self.society.people[person].url.clone(), self.rng.u8(..4));
+            (self.workload.room.clone(), self.members.people[person].url.clone(), self.rng.u8(..4));
         let target = if self.rng.bool() {
             BanTarget::Url(url.clone())
         } else {
@@ -178,7 +179,7 @@ impl Simulation {
     fn poison(&mut self) {
         self.note("poison");
         self.workload.messages.push((self.clock.now(), POISON.to_owned()));
-        let item = json!({"pk": {"S": "posts#feedback"}, "sk": {"S": format!("text#{}", self.workload.deeds_done)}, "type": {"S": "text"}});
+        let item = json!({"pk": {"S": "posts#feedback"}, "sk": {"S": format!("text#{}", self.workload.actions_done)}, "type": {"S": "text"}});
         self.engines.block_on(self.stack.put_item(item));
         self.observe_commit(0);
     }

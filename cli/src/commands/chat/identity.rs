@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, anyhow};
 use postroom_core::FORMAT_VERSION;
 use postroom_core::ids::digest;
-use postroom_core::protocol::keys::Encoded;
-use postroom_stack::data_dir::{DataDir, read_if_present, write_whole};
+use postroom_core::posta::keys::Encoded;
+use postroom_stack::data_dir::{DataDir, read_if_present, write_atomically};
 use postroom_stack::http_server::Listener;
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +29,7 @@ impl Identity {
         };
         let listener = Listener::bind(port.unwrap_or(identity.port)).map_err(|error| anyhow!("{error:#}\nIs {name} chatting already? If not, --port gives another port, and so another URL."))?;
         identity.port = listener.port;
-        write_whole(&path, &serde_json::to_vec(&identity)?)?;
+        write_atomically(&path, &serde_json::to_vec(&identity)?)?;
         Ok((identity, listener))
     }
 }

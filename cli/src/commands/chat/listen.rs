@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{Request, Response};
 use parking_lot::Mutex;
-use postroom_core::protocol::envelope::VerifiedEnvelope;
-use postroom_core::protocol::payload::Payload;
-use postroom_core::protocol::refusal::{Code, Refusal};
+use postroom_core::posta::envelope::VerifiedEnvelope;
+use postroom_core::posta::payload::Payload;
+use postroom_core::posta::refusal::{Code, Refusal};
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::platform::Platform;
 use postroom_stack::http_server::{Body, empty, refuse};
@@ -16,7 +16,7 @@ use postroom_stack::participant::{Inbox, Participant};
 
 use crate::output::{note, say};
 
-pub struct Ear {
+pub struct BroadcastReceiver {
     me: Arc<Participant>,
     room: ParticipantUrl,
     inbox: Inbox,
@@ -24,7 +24,7 @@ pub struct Ear {
     heard: Mutex<HashSet<String>>,
 }
 
-impl Ear {
+impl BroadcastReceiver {
     pub fn new(me: Arc<Participant>, room: ParticipantUrl, inbox: Inbox, platform: Platform) -> Self {
         Self { me, room, inbox, platform, heard: Mutex::default() }
     }

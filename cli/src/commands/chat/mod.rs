@@ -10,8 +10,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 use postroom_core::limits::MAX_NAME_CHARS;
-use postroom_core::protocol::payload::{PayloadJson, says_leave};
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::posta::payload::{PayloadJson, says_leave};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_outbound::{Directory, GuardedClient, SystemResolver};
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
@@ -20,7 +20,7 @@ use postroom_stack::participant::{self, Inbox, Participant};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use self::identity::Identity;
-use self::listen::Ear;
+use self::listen::BroadcastReceiver;
 use super::dev::public_url;
 use crate::args::DataDirArg;
 use crate::operator::{system_tls, typed_url};
@@ -58,12 +58,13 @@ fn name(typed: &str) -> Result<String> {
 impl Chat {
     pub async fn run(self) -> Result<()> {
         let Self { room, name, .. } = &self;
-        let reach = if self.public_url.is_some() { Reach::Public } else { Reach::PublicAndLoopback };
-        match (room.is_loopback(), reach) {
-            (true, Reach::Public) => {
+        let url_policy =
+            if self.public_url.is_some() { UrlPolicy::Public } else { UrlPolicy::PublicAndLoopback };
+        match (room.is_loopback(), url_policy) {
+            (true, UrlPolicy::Public) => {
                 anyhow::bail!("with --public-url, the room's URL must be a public one too")
             }
-            (false, Reach::PublicAndLoopback) => {
+            (false, UrlPolicy::PublicAndLoopback) => {
                 anyhow::bail!(
                     "{room} cannot fetch your key from this machine; open a tunnel, and pass --port and --public-url"
                 )
@@ -77,10 +78,10 @@ impl Chat {
         let me = Arc::new(Participant::new(url, name, identity.seed.bytes())?);
 
         let peers =
-            Arc::new(GuardedClient::new(&tls, Arc::new(SystemResolver), reach, platform.clock.clone())?);
-        let inbox = Inbox { directory: Directory::new(peers, platform.clock.clone()), reach };
-        let ear = Arc::new(Ear::new(me.clone(), room.clone(), inbox, platform.clone()));
-        let _server = listener.serve(None, move |request| ear.clone().answer(request));
+            Arc::new(GuardedClient::new(&tls, Arc::new(SystemResolver), url_policy, platform.clock.clone())?);
+        let inbox = Inbox { directory: Directory::new(peers, platform.clock.clone()), url_policy };
+        let receiver = Arc::new(BroadcastReceiver::new(me.clone(), room.clone(), inbox, platform.clone()));
+        let _server = listener.serve(None, move |request| receiver.clone().answer(request));
 
         let client = tls.client().timeout(Duration::from_secs(30)).build()?;
         let post = async |payload: PayloadJson| {

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use postroom_core::FORMAT_VERSION;
 use postroom_core::post::Post;
-use postroom_core::protocol::envelope::VerifiedEnvelope;
+use postroom_core::posta::envelope::VerifiedEnvelope;
 use postroom_core::room::Room;
 use postroom_core::time::{MINUTE, Timestamp};
 
 use super::item::{self, number};
-use super::write::{ABSENT, Action, EXISTS, Terms};
-use super::{RACES, Table, bans, keys, members, posts};
+use super::write::{ABSENT, Action, Condition, EXISTS};
+use super::{MAX_RACES, Table, bans, keys, members, posts};
 use crate::error::StoreError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +32,7 @@ pub enum Acceptance {
 
 /// What a failed condition means, in the order in which the protocol checks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Obstacle {
+enum FailedCheck {
     Banned,
     Duplicate,
     Rate(RateScope),
@@ -44,7 +44,7 @@ enum Obstacle {
 impl Table {
     pub async fn accept(&self, room: &Room, verified: &VerifiedEnvelope) -> Result<Acceptance, StoreError> {
         let sender = verified.sender();
-        for _ in 0..RACES {
+        for _ in 0..MAX_RACES {
             let is_member = self.member(&room.name, sender).await?.is_some();
             let now = self.now();
             let post = Post::of(&room.name, verified, now);
@@ -55,72 +55,77 @@ impl Table {
                 now,
             )?;
 
-            let mut actions = vec![(Obstacle::Duplicate, Action::Put(guard, Terms::when(ABSENT)))];
-            actions.extend(bans::none_covers(&room.name, sender).map(|check| (Obstacle::Banned, check)));
+            let mut actions = vec![(FailedCheck::Duplicate, Action::Put(guard, Condition::new(ABSENT)))];
+            actions.extend(
+                bans::checks_not_banned(&room.name, sender).map(|check| (FailedCheck::Banned, check)),
+            );
             let accepted = match &post {
                 Some(post) => {
-                    actions.extend(self.posting(room, post, is_member)?);
+                    actions.extend(self.post_actions(room, post, is_member)?);
                     Acceptance::Stored { joined: !is_member }
                 }
                 None => {
-                    let departing = members::departing(&room.name, sender, is_member);
-                    actions.extend(departing.into_iter().map(|action| (Obstacle::Raced, action)));
+                    let leave_actions = members::leave_actions(&room.name, sender, is_member);
+                    actions.extend(leave_actions.into_iter().map(|action| (FailedCheck::Raced, action)));
                     Acceptance::Left { was_member: is_member }
                 }
             };
             return Ok(match self.transact(actions).await? {
                 None => accepted,
-                Some(Obstacle::Raced) => continue,
-                Some(Obstacle::Banned) => Acceptance::Banned,
-                Some(Obstacle::Duplicate) => Acceptance::Duplicate,
-                Some(Obstacle::Rate(scope)) => {
+                Some(FailedCheck::Raced) => continue,
+                Some(FailedCheck::Banned) => Acceptance::Banned,
+                Some(FailedCheck::Duplicate) => Acceptance::Duplicate,
+                Some(FailedCheck::Rate(scope)) => {
                     Acceptance::RateLimited { scope, retry_after: minute_end(now).since(now) }
                 }
-                Some(Obstacle::RoomFull) => Acceptance::RoomFull,
+                Some(FailedCheck::RoomFull) => Acceptance::RoomFull,
             });
         }
         Err(StoreError::Contended("storing the envelope"))
     }
 
-    fn posting(
+    fn post_actions(
         &self,
         room: &Room,
         post: &Post,
         is_member: bool,
-    ) -> Result<Vec<(Obstacle, Action)>, StoreError> {
+    ) -> Result<Vec<(FailedCheck, Action)>, StoreError> {
         let item =
             item::encode(keys::post(&post.reference(), post.kind), post, room.expiry(post.received_at))?;
         let mut actions = vec![
-            (Obstacle::Duplicate, Action::Put(item, Terms::always())),
-            counting(room, post, RateScope::Sender),
-            counting(room, post, RateScope::Host),
+            (FailedCheck::Duplicate, Action::Put(item, Condition::none())),
+            count_toward_rate(room, post, RateScope::Sender),
+            count_toward_rate(room, post, RateScope::Host),
         ];
         if is_member {
             actions.push((
-                Obstacle::Raced,
-                Action::Check(keys::member(&room.name, &post.sender), Terms::when(EXISTS)),
+                FailedCheck::Raced,
+                Action::Check(keys::member(&room.name, &post.sender), Condition::new(EXISTS)),
             ));
         } else {
-            let [put, count] = self.joining(room, &post.sender, post.received_at)?;
-            actions.extend([(Obstacle::Raced, put), (Obstacle::RoomFull, count)]);
+            let [put, count] = self.join_actions(room, &post.sender, post.received_at)?;
+            actions.extend([(FailedCheck::Raced, put), (FailedCheck::RoomFull, count)]);
         }
         Ok(actions)
     }
 }
 
 /// Counts the post in its clock minute, and fails if that minute is full.
-fn counting(room: &Room, post: &Post, scope: RateScope) -> (Obstacle, Action) {
+fn count_toward_rate(room: &Room, post: &Post, scope: RateScope) -> (FailedCheck, Action) {
     let (subject, limit) = match scope {
         RateScope::Sender => (post.sender.as_str(), room.limits.sender_rate),
         RateScope::Host => (post.sender.host(), room.limits.host_rate),
     };
-    let terms = Terms::when("attribute_not_exists(pk) OR #posts < :limit")
-        .with(":limit", number(limit))
-        .with(":one", number(1))
-        .with(":v", number(FORMAT_VERSION))
-        .with(":expiry", number((minute_end(post.received_at) + 10 * MINUTE).seconds()));
+    let condition = Condition::new("attribute_not_exists(pk) OR #posts < :limit")
+        .bind(":limit", number(limit))
+        .bind(":one", number(1))
+        .bind(":v", number(FORMAT_VERSION))
+        .bind(":expiry", number((minute_end(post.received_at) + 10 * MINUTE).seconds()));
     let key = keys::rate(&room.name, subject, post.received_at.minute());
-    (Obstacle::Rate(scope), Action::Update(key, "SET #v = :v, #expires_at = :expiry ADD #posts :one", terms))
+    (
+        FailedCheck::Rate(scope),
+        Action::Update(key, "SET #v = :v, #expires_at = :expiry ADD #posts :one", condition),
+    )
 }
 
 fn minute_end(time: Timestamp) -> Timestamp {

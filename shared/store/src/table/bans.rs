@@ -8,13 +8,13 @@ use postroom_core::room::Room;
 use postroom_core::url::ParticipantUrl;
 
 use super::read::Query;
-use super::write::{ABSENT, Action, Terms};
+use super::write::{ABSENT, Action, Condition};
 use super::{Table, item, keys};
 use crate::error::StoreError;
 
 /// Actions that fail if `url` is banned.
-pub(super) fn none_covers(room: &RoomName, url: &ParticipantUrl) -> impl Iterator<Item = Action> {
-    BanTarget::all_covering(url).map(|target| Action::Check(keys::ban(room, &target), Terms::when(ABSENT)))
+pub(super) fn checks_not_banned(room: &RoomName, url: &ParticipantUrl) -> impl Iterator<Item = Action> {
+    BanTarget::all_covering(url).map(|target| Action::Check(keys::ban(room, &target), Condition::new(ABSENT)))
 }
 
 impl Table {
@@ -35,7 +35,7 @@ impl Table {
         ban: &Ban,
         progress: impl Fn(usize),
     ) -> Result<usize, StoreError> {
-        let put = [Action::Put(item::encode(keys::ban(room, &ban.target), ban, None)?, Terms::always())];
+        let put = [Action::Put(item::encode(keys::ban(room, &ban.target), ban, None)?, Condition::none())];
         match &ban.target {
             BanTarget::Url(url) => self.evict(room, url, &put).await.map(usize::from),
             BanTarget::Host(domain) => {
@@ -52,7 +52,7 @@ impl Table {
         if self.ban_of(room, target).await?.is_none() {
             return Ok(false);
         }
-        let delete = vec![Action::Delete(keys::ban(room, target), Terms::always())];
+        let delete = vec![Action::Delete(keys::ban(room, target), Condition::none())];
         match target {
             BanTarget::Url(_) => self.commit(delete).await,
             BanTarget::Host(domain) => Ok(self

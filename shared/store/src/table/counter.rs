@@ -2,18 +2,20 @@
 //! workers and late outcomes cannot move it twice or move the wrong membership's.
 
 use aws_sdk_dynamodb::types::AttributeValue;
+use postroom_core::delivery::counter::FailureStep;
+use postroom_core::delivery::outcome::Reason;
+use postroom_core::delivery::removal::{Removal, RemovalCause};
 use postroom_core::ids::{PostId, RoomName};
-use postroom_core::member::{FailureStep, Member, Removal, RemovalCause};
-use postroom_core::outcome::Reason;
+use postroom_core::member::Member;
 use postroom_core::post::PostRef;
 
 use super::item::{number, string};
-use super::write::Terms;
-use super::{RACES, Table, keys, removals};
+use super::write::Condition;
+use super::{MAX_RACES, Table, keys, removals};
 use crate::error::StoreError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Counted {
+pub enum CountResult {
     /// The count now stored.
     To(u8),
     Removed,
@@ -28,19 +30,19 @@ impl Table {
         post: &PostRef,
         attempted: &Member,
         reason: Reason,
-    ) -> Result<Counted, StoreError> {
+    ) -> Result<CountResult, StoreError> {
         let mut member = attempted.clone();
-        for _ in 0..RACES {
+        for _ in 0..MAX_RACES {
             let posts: Vec<PostId> = member.counted.iter().chain([&post.id]).cloned().collect();
-            let counted = match member.after_failure(attempted, &post.id) {
-                FailureStep::Ignore => Some(Counted::Ignored),
+            let counted = match FailureStep::of(&member, attempted, &post.id) {
+                FailureStep::Ignore => Some(CountResult::Ignored),
                 FailureStep::Count => self.raise(&post.room, &member, &posts).await?,
                 FailureStep::Remove => {
-                    let _turn = self.removing.lock().await;
+                    let _lock = self.removal_lock.lock().await;
                     let removal =
                         Removal::new(&member, self.now(), RemovalCause::Failures { posts, last: reason });
-                    let actions = removals::removing(&post.room, &removal, as_read(&member))?;
-                    self.commit(actions).await?.then_some(Counted::Removed)
+                    let actions = removals::removal_actions(&post.room, &removal, unchanged(&member))?;
+                    self.commit(actions).await?.then_some(CountResult::Removed)
                 }
             };
             if let Some(counted) = counted {
@@ -48,7 +50,7 @@ impl Table {
             }
             match self.member(&post.room, &member.url).await? {
                 Some(current) => member = current,
-                None => return Ok(Counted::Ignored),
+                None => return Ok(CountResult::Ignored),
             }
         }
         Err(StoreError::Contended("counting a failure"))
@@ -59,40 +61,44 @@ impl Table {
         room: &RoomName,
         member: &Member,
         posts: &[PostId],
-    ) -> Result<Option<Counted>, StoreError> {
+    ) -> Result<Option<CountResult>, StoreError> {
         let count = member.consecutive_perm_failures + 1;
-        let terms = as_read(member)
-            .with(":raised", number(count))
-            .with(":posts", AttributeValue::L(posts.iter().map(string).collect()));
+        let condition = unchanged(member)
+            .bind(":raised", number(count))
+            .bind(":posts", AttributeValue::L(posts.iter().map(string).collect()));
         let update = "SET #consecutive_perm_failures = :raised, #counted = :posts";
-        Ok(self.update(keys::member(room, &member.url), update, terms).await?.then_some(Counted::To(count)))
+        Ok(self
+            .update(keys::member(room, &member.url), update, condition)
+            .await?
+            .then_some(CountResult::To(count)))
     }
 
     /// Clears whatever count this membership has now. Says whether there was one.
     pub async fn reset_failures(&self, room: &RoomName, member: &Member) -> Result<bool, StoreError> {
-        let terms = Terms::when("#membership = :membership AND #consecutive_perm_failures > :zero")
-            .with(":membership", string(&member.membership))
-            .with(":zero", number(0))
-            .with(":one", number(1));
+        let condition = Condition::new("#membership = :membership AND #consecutive_perm_failures > :zero")
+            .bind(":membership", string(&member.membership))
+            .bind(":zero", number(0))
+            .bind(":one", number(1));
         let update = "SET #consecutive_perm_failures = :zero, #streak = #streak + :one REMOVE #counted";
-        self.update(keys::member(room, &member.url), update, terms).await
+        self.update(keys::member(room, &member.url), update, condition).await
     }
 
     pub async fn set_slow(&self, room: &RoomName, member: &Member, slow: bool) -> Result<(), StoreError> {
-        let terms = Terms::when("#membership = :membership").with(":membership", string(&member.membership));
-        let (update, terms) = if slow {
-            ("SET #slow = :slow", terms.with(":slow", AttributeValue::Bool(true)))
+        let condition =
+            Condition::new("#membership = :membership").bind(":membership", string(&member.membership));
+        let (update, condition) = if slow {
+            ("SET #slow = :slow", condition.bind(":slow", AttributeValue::Bool(true)))
         } else {
-            ("REMOVE #slow", terms)
+            ("REMOVE #slow", condition)
         };
-        self.update(keys::member(room, &member.url), update, terms).await.map(drop)
+        self.update(keys::member(room, &member.url), update, condition).await.map(drop)
     }
 }
 
 /// Within one streak the count only grows, so these three also pin the posts counted.
-fn as_read(member: &Member) -> Terms {
-    Terms::when("#membership = :membership AND #streak = :streak AND #consecutive_perm_failures = :count")
-        .with(":membership", string(&member.membership))
-        .with(":streak", number(member.streak))
-        .with(":count", number(member.consecutive_perm_failures))
+fn unchanged(member: &Member) -> Condition {
+    Condition::new("#membership = :membership AND #streak = :streak AND #consecutive_perm_failures = :count")
+        .bind(":membership", string(&member.membership))
+        .bind(":streak", number(member.streak))
+        .bind(":count", number(member.consecutive_perm_failures))
 }

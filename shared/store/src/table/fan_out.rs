@@ -6,7 +6,7 @@ use postroom_core::post::{FanOut, Post, PostKind};
 
 use super::item::{self, Item, string};
 use super::keys::ItemKey;
-use super::write::{ABSENT, Terms};
+use super::write::{ABSENT, Condition};
 use super::{Table, keys};
 use crate::error::StoreError;
 
@@ -51,7 +51,7 @@ impl Table {
     pub async fn continue_fan_out(&self, rest: &FanOut) -> Result<(), StoreError> {
         let mut item = item::encode(keys::continuation(rest), rest, Some(self.now() + HISTORY))?;
         item.insert(TYPE.to_owned(), string(CONTINUATION));
-        self.put(item, Terms::when(ABSENT)).await.map(drop)
+        self.put(item, Condition::new(ABSENT)).await.map(drop)
     }
 
     pub async fn image(&self, key: ItemKey) -> Result<Option<Image>, StoreError> {

@@ -23,7 +23,7 @@ pub fn room(room: &RoomName) -> ItemKey {
 }
 
 /// The number of members, changed in the same transaction as every joining and going.
-pub fn census(room: &RoomName) -> ItemKey {
+pub fn member_count(room: &RoomName) -> ItemKey {
     key(format!("census#{room}"), "members")
 }
 

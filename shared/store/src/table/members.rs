@@ -1,9 +1,9 @@
-//! Members. Whatever adds or deletes a member changes the census in the same transaction.
+//! Members. Whatever adds or deletes a member changes the member count in the same transaction.
 
 use std::collections::BTreeMap;
 
+use postroom_core::delivery::job::Recipient;
 use postroom_core::ids::{MembershipId, RoomName};
-use postroom_core::job::Recipient;
 use postroom_core::member::Member;
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
@@ -12,15 +12,15 @@ use serde::{Deserialize, Serialize};
 
 use super::item::{self, number};
 use super::read::{Page, Pages, Query, SortKeys};
-use super::write::{ABSENT, Action, EXISTS, Terms};
-use super::{RACES, Table, keys};
+use super::write::{ABSENT, Action, Condition, EXISTS};
+use super::{MAX_RACES, Table, keys};
 use crate::error::StoreError;
 
 /// Small enough that progress shows.
 const MEMBER_PAGE: usize = 2_000;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Census {
+pub(super) struct MemberCount {
     pub members: u64,
 }
 
@@ -30,7 +30,7 @@ impl Table {
     }
 
     pub async fn member_count(&self, room: &RoomName) -> Result<u64, StoreError> {
-        Ok(self.get::<Census>(keys::census(room)).await?.map_or(0, |census| census.members))
+        Ok(self.get::<MemberCount>(keys::member_count(room)).await?.map_or(0, |census| census.members))
     }
 
     /// In order of URL.
@@ -107,11 +107,13 @@ impl Table {
 
     /// Adds members who are not yet there, without a post from each: for the benchmark and the tests.
     pub async fn seed_members(&self, room: &RoomName, urls: &[ParticipantUrl]) -> Result<(), StoreError> {
-        // A transaction holds 100 actions, and one is the census.
+        // A transaction holds 100 actions, and one is the member count.
         for urls in urls.chunks(99) {
-            let mut actions =
-                urls.iter().map(|url| self.adding(room, url, self.now())).collect::<Result<Vec<_>, _>>()?;
-            actions.push(changing_census(room, urls.len() as i8, Terms::always()));
+            let mut actions = urls
+                .iter()
+                .map(|url| self.put_new_member(room, url, self.now()))
+                .collect::<Result<Vec<_>, _>>()?;
+            actions.push(change_member_count(room, urls.len() as i8, Condition::none()));
             self.commit(actions).await?.then_some(()).ok_or(StoreError::Contended("seeding members"))?;
         }
         Ok(())
@@ -124,9 +126,9 @@ impl Table {
         url: &ParticipantUrl,
         also: &[Action],
     ) -> Result<bool, StoreError> {
-        for _ in 0..RACES {
+        for _ in 0..MAX_RACES {
             let is_member = self.member(room, url).await?.is_some();
-            if self.commit([&departing(room, url, is_member), also].concat()).await? {
+            if self.commit([&leave_actions(room, url, is_member), also].concat()).await? {
                 return Ok(is_member);
             }
         }
@@ -134,34 +136,43 @@ impl Table {
     }
 
     /// The first action fails if `url` is a member, the second if the room is full.
-    pub(super) fn joining(
+    pub(super) fn join_actions(
         &self,
         room: &Room,
         url: &ParticipantUrl,
         at: Timestamp,
     ) -> Result<[Action; 2], StoreError> {
-        let has_space = Terms::when("#members < :max").with(":max", number(room.limits.max_members));
-        Ok([self.adding(&room.name, url, at)?, changing_census(&room.name, 1, has_space)])
+        let has_space = Condition::new("#members < :max").bind(":max", number(room.limits.max_members));
+        Ok([self.put_new_member(&room.name, url, at)?, change_member_count(&room.name, 1, has_space)])
     }
 
-    fn adding(&self, room: &RoomName, url: &ParticipantUrl, at: Timestamp) -> Result<Action, StoreError> {
+    fn put_new_member(
+        &self,
+        room: &RoomName,
+        url: &ParticipantUrl,
+        at: Timestamp,
+    ) -> Result<Action, StoreError> {
         let member = Member::new(url.clone(), at, MembershipId::new(self.retrier.platform.random.u64()));
-        Ok(Action::Put(item::encode(keys::member(room, url), &member, None)?, Terms::when(ABSENT)))
+        Ok(Action::Put(item::encode(keys::member(room, url), &member, None)?, Condition::new(ABSENT)))
     }
 }
 
-pub(super) fn changing_census(room: &RoomName, by: i8, terms: Terms) -> Action {
-    Action::Update(keys::census(room), "ADD #members :by", terms.with(":by", number(by)))
+pub(super) fn change_member_count(room: &RoomName, by: i8, condition: Condition) -> Action {
+    Action::Update(keys::member_count(room), "ADD #members :by", condition.bind(":by", number(by)))
 }
 
 /// A leave or a ban. It cancels any removal on record, so that nobody is restored against
 /// their will, and it fails if `is_member` is no longer true to the table.
-pub(super) fn departing(room: &RoomName, url: &ParticipantUrl, is_member: bool) -> Vec<Action> {
+pub(super) fn leave_actions(room: &RoomName, url: &ParticipantUrl, is_member: bool) -> Vec<Action> {
     let (member, forget) =
-        (keys::member(room, url), Action::Delete(keys::removal(room, url), Terms::always()));
+        (keys::member(room, url), Action::Delete(keys::removal(room, url), Condition::none()));
     if is_member {
-        vec![Action::Delete(member, Terms::when(EXISTS)), changing_census(room, -1, Terms::always()), forget]
+        vec![
+            Action::Delete(member, Condition::new(EXISTS)),
+            change_member_count(room, -1, Condition::none()),
+            forget,
+        ]
     } else {
-        vec![Action::Check(member, Terms::when(ABSENT)), forget]
+        vec![Action::Check(member, Condition::new(ABSENT)), forget]
     }
 }

@@ -22,7 +22,7 @@ use postroom_core::time::Timestamp;
 use postroom_runtime::settings::{SettingError, Settings};
 
 pub use self::accept::{Acceptance, RateScope};
-pub use self::counter::Counted;
+pub use self::counter::CountResult;
 pub use self::fan_out::Image;
 pub use self::keys::ItemKey;
 pub use self::read::{Page, Pages};
@@ -33,15 +33,15 @@ use crate::retry::Retrier;
 
 /// How often a read followed by a conditional write starts again before it gives up.
 /// Every lost race means that another writer got through.
-const RACES: usize = 8;
+const MAX_RACES: usize = 8;
 
 #[derive(Debug, Clone)]
 pub struct Table {
     client: Client,
     name: String,
     retrier: Retrier,
-    /// Every removal writes the census, so those of one instance take turns instead of conflicting.
-    removing: Arc<futures::lock::Mutex<()>>,
+    /// Every removal writes the member count, so those of one instance take turns instead of conflicting.
+    removal_lock: Arc<futures::lock::Mutex<()>>,
 }
 
 impl Table {
@@ -50,7 +50,7 @@ impl Table {
             client: aws.dynamodb(),
             name: settings.required("POSTROOM_TABLE")?,
             retrier: aws.retrier.clone(),
-            removing: Arc::default(),
+            removal_lock: Arc::default(),
         })
     }
 

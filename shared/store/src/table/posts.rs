@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::item::{self, Item, number};
 use super::keys::ItemKey;
 use super::read::{Pages, Query, SortKeys};
-use super::write::{EXISTS, Terms};
+use super::write::{Condition, EXISTS};
 use super::{Table, keys};
 use crate::error::StoreError;
 
@@ -84,8 +84,10 @@ impl Table {
     }
 
     pub async fn set_hidden(&self, post: &Post, hidden: bool) -> Result<(), StoreError> {
-        let terms = Terms::when(EXISTS).with(":hidden", AttributeValue::Bool(hidden));
-        self.update(keys::post(&post.reference(), post.kind), "SET #hidden = :hidden", terms).await.map(drop)
+        let condition = Condition::new(EXISTS).bind(":hidden", AttributeValue::Bool(hidden));
+        self.update(keys::post(&post.reference(), post.kind), "SET #hidden = :hidden", condition)
+            .await
+            .map(drop)
     }
 
     /// Gives the posts already stored the expiry that `room` now sets. `progress` is told how many more are done.
@@ -111,11 +113,11 @@ impl Table {
                 self.update(
                     key,
                     "SET #expires_at = :at",
-                    Terms::when(EXISTS).with(":at", number(at.seconds())),
+                    Condition::new(EXISTS).bind(":at", number(at.seconds())),
                 )
                 .await
             }
-            None => self.update(key, "REMOVE #expires_at", Terms::when(EXISTS)).await,
+            None => self.update(key, "REMOVE #expires_at", Condition::new(EXISTS)).await,
         }
     }
 }

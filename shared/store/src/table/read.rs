@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::Table;
 use super::item::{self, Item, string};
 use super::keys::ItemKey;
-use crate::error::{Class, Failure, StoreError};
+use crate::error::{ErrorClass, Failure, StoreError};
 
 /// DynamoDB's limit on one BatchGetItem.
 const MAX_BATCH: usize = 100;
@@ -92,7 +92,7 @@ impl Table {
                 {
                     Some(left) => {
                         unread.lock().keys = left.keys;
-                        Err(Failure::new(Class::Transient, "some keys were left unprocessed"))
+                        Err(Failure::new(ErrorClass::Transient, "some keys were left unprocessed"))
                     }
                     None => Ok(()),
                 }

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use postroom_core::delivery::job::Job;
+use postroom_core::delivery::record::JobRecord;
 use postroom_core::ids::{PostId, RoomName};
-use postroom_core::job::Job;
 use postroom_core::limits::HISTORY;
 use postroom_core::post::{Post, PostKind};
-use postroom_core::record::JobRecord;
 use postroom_core::room::Room;
 use serde::de::DeserializeOwned;
 
 use super::item::{self, Item};
 use super::keys::ItemKey;
 use super::read::{Query, SortKeys};
-use super::write::{ABSENT, Terms};
+use super::write::{ABSENT, Condition};
 use super::{Table, keys};
 use crate::error::StoreError;
 
@@ -56,10 +56,10 @@ impl Table {
     }
 
     /// Stores `record` unless the job has one, and returns the one that stands.
-    pub async fn keep_record(&self, job: &Job, record: JobRecord) -> Result<JobRecord, StoreError> {
+    pub async fn put_record_once(&self, job: &Job, record: JobRecord) -> Result<JobRecord, StoreError> {
         let key = keys::record(&job.post, &job.id);
         let item = item::encode(key.clone(), &record, Some(record.finished_at + HISTORY))?;
-        if self.put(item, Terms::when(ABSENT)).await? {
+        if self.put(item, Condition::new(ABSENT)).await? {
             return Ok(record);
         }
         Ok(self.get(key).await?.unwrap_or(record))

@@ -6,10 +6,10 @@ use postroom_core::time::{DAY, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::item::{self, number};
-use super::members::Census;
+use super::members::MemberCount;
 use super::read::Query;
-use super::write::{ABSENT, Action, Terms};
-use super::{RACES, Table, keys};
+use super::write::{ABSENT, Action, Condition};
+use super::{MAX_RACES, Table, keys};
 use crate::error::StoreError;
 
 #[derive(Serialize, Deserialize)]
@@ -36,10 +36,10 @@ impl Table {
     /// Whether the name was free.
     pub async fn create_room(&self, room: &Room) -> Result<bool, StoreError> {
         self.commit(vec![
-            Action::Put(item::encode(keys::room(&room.name), room, None)?, Terms::when(ABSENT)),
+            Action::Put(item::encode(keys::room(&room.name), room, None)?, Condition::new(ABSENT)),
             Action::Put(
-                item::encode(keys::census(&room.name), &Census { members: 0 }, None)?,
-                Terms::always(),
+                item::encode(keys::member_count(&room.name), &MemberCount { members: 0 }, None)?,
+                Condition::none(),
             ),
         ])
         .await
@@ -60,9 +60,9 @@ impl Table {
         also: &[Action],
         change: impl Fn(&mut Room) -> Result<(), E>,
     ) -> Result<Option<Room>, E> {
-        for _ in 0..RACES {
+        for _ in 0..MAX_RACES {
             let Some(mut room) = self.room(name).await? else { return Ok(None) };
-            let unchanged = Terms::when("#revision = :read").with(":read", number(room.revision));
+            let unchanged = Condition::new("#revision = :read").bind(":read", number(room.revision));
             change(&mut room)?;
             room.revision += 1;
             let put = Action::Put(item::encode(keys::room(name), &room, None)?, unchanged);
@@ -74,10 +74,10 @@ impl Table {
     }
 
     /// Tells every instance that the room's URL did not serve its signing key just now.
-    pub async fn note_key_fault(&self, room: &RoomName) -> Result<(), StoreError> {
+    pub async fn record_key_fault(&self, room: &RoomName) -> Result<(), StoreError> {
         let now = self.now();
         let item = item::encode(keys::key_fault(room), &KeyFault { seen_at: now }, Some(now + DAY))?;
-        self.put(item, Terms::always()).await.map(drop)
+        self.put(item, Condition::none()).await.map(drop)
     }
 
     pub async fn last_key_fault(&self, room: &RoomName) -> Result<Option<Timestamp>, StoreError> {

@@ -12,34 +12,35 @@ use postroom_core::ids::digest;
 use super::Table;
 use super::item::{self, Item};
 use super::keys::ItemKey;
-use crate::error::{Class, Failure, StoreError};
+use crate::error::{ErrorClass, Failure, StoreError};
 
 pub const EXISTS: &str = "attribute_exists(pk)";
 pub const ABSENT: &str = "attribute_not_exists(pk)";
 
-/// The expressions of one write. `#name` in one stands for the attribute `name`.
+/// A write's condition, and the values that it and the write's update refer to.
+/// `#name` in either expression stands for the attribute `name`.
 #[derive(Debug, Clone, Default)]
-pub struct Terms {
-    condition: Option<&'static str>,
+pub struct Condition {
+    expression: Option<&'static str>,
     values: Item,
 }
 
-impl Terms {
-    pub fn always() -> Self {
+impl Condition {
+    pub fn none() -> Self {
         Self::default()
     }
 
-    pub fn when(condition: &'static str) -> Self {
-        Self { condition: Some(condition), values: Item::new() }
+    pub fn new(expression: &'static str) -> Self {
+        Self { expression: Some(expression), values: Item::new() }
     }
 
-    pub fn with(mut self, placeholder: &str, value: AttributeValue) -> Self {
+    pub fn bind(mut self, placeholder: &str, value: AttributeValue) -> Self {
         self.values.insert(placeholder.to_owned(), value);
         self
     }
 
     fn names(&self, update: &str) -> Option<HashMap<String, String>> {
-        let names: HashMap<String, String> = [self.condition.unwrap_or_default(), update]
+        let names: HashMap<String, String> = [self.expression.unwrap_or_default(), update]
             .into_iter()
             .flat_map(|expression| expression.split('#').skip(1))
             .filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next())
@@ -50,30 +51,30 @@ impl Terms {
 }
 
 /// The SDK's six builders have the same setters and no trait in common.
-macro_rules! under_terms {
-    ($builder:expr, $table:expr, $terms:expr, $update:expr) => {
+macro_rules! with_condition {
+    ($builder:expr, $table:expr, $condition:expr, $update:expr) => {
         $builder
             .table_name(&$table.name)
-            .set_expression_attribute_names($terms.names($update))
-            .set_condition_expression($terms.condition.map(str::to_owned))
-            .set_expression_attribute_values(Some($terms.values).filter(|values| !values.is_empty()))
+            .set_expression_attribute_names($condition.names($update))
+            .set_condition_expression($condition.expression.map(str::to_owned))
+            .set_expression_attribute_values(Some($condition.values).filter(|values| !values.is_empty()))
     };
 }
 
 /// One action of a transaction.
 #[derive(Debug, Clone)]
 pub enum Action {
-    Put(Item, Terms),
-    Update(ItemKey, &'static str, Terms),
-    Delete(ItemKey, Terms),
-    Check(ItemKey, Terms),
+    Put(Item, Condition),
+    Update(ItemKey, &'static str, Condition),
+    Delete(ItemKey, Condition),
+    Check(ItemKey, Condition),
 }
 
 impl Table {
     /// Whether the condition held.
-    pub(super) async fn put(&self, item: Item, terms: Terms) -> Result<bool, StoreError> {
-        let request = under_terms!(self.client.put_item(), self, terms, "").set_item(Some(item));
-        self.retrier.run("PutItem", || async { held(request.clone().send().await) }).await
+    pub(super) async fn put(&self, item: Item, condition: Condition) -> Result<bool, StoreError> {
+        let request = with_condition!(self.client.put_item(), self, condition, "").set_item(Some(item));
+        self.retrier.run("PutItem", || async { condition_held(request.clone().send().await) }).await
     }
 
     /// Whether the condition held. An update without one creates a missing item.
@@ -81,12 +82,12 @@ impl Table {
         &self,
         key: ItemKey,
         update: &'static str,
-        terms: Terms,
+        condition: Condition,
     ) -> Result<bool, StoreError> {
-        let request = under_terms!(self.client.update_item(), self, terms, update)
+        let request = with_condition!(self.client.update_item(), self, condition, update)
             .set_key(Some(item::of_key(key)))
             .update_expression(update);
-        self.retrier.run("UpdateItem", || async { held(request.clone().send().await) }).await
+        self.retrier.run("UpdateItem", || async { condition_held(request.clone().send().await) }).await
     }
 
     /// Applies every action or none. Each comes with what its failed condition would mean,
@@ -119,27 +120,28 @@ impl Table {
     fn transact_item(&self, action: Action) -> Result<TransactWriteItem, StoreError> {
         let (builder, key_of) = (TransactWriteItem::builder(), |key| Some(item::of_key(key)));
         let builder = match action {
-            Action::Put(item, terms) => {
-                builder.put(under_terms!(Put::builder(), self, terms, "").set_item(Some(item)).build()?)
-            }
-            Action::Update(key, update, terms) => builder.update(
-                under_terms!(Update::builder(), self, terms, update)
+            Action::Put(item, condition) => builder
+                .put(with_condition!(Put::builder(), self, condition, "").set_item(Some(item)).build()?),
+            Action::Update(key, update, condition) => builder.update(
+                with_condition!(Update::builder(), self, condition, update)
                     .set_key(key_of(key))
                     .update_expression(update)
                     .build()?,
             ),
-            Action::Delete(key, terms) => {
-                builder.delete(under_terms!(Delete::builder(), self, terms, "").set_key(key_of(key)).build()?)
-            }
-            Action::Check(key, terms) => builder.condition_check(
-                under_terms!(ConditionCheck::builder(), self, terms, "").set_key(key_of(key)).build()?,
+            Action::Delete(key, condition) => builder.delete(
+                with_condition!(Delete::builder(), self, condition, "").set_key(key_of(key)).build()?,
+            ),
+            Action::Check(key, condition) => builder.condition_check(
+                with_condition!(ConditionCheck::builder(), self, condition, "")
+                    .set_key(key_of(key))
+                    .build()?,
             ),
         };
         Ok(builder.build())
     }
 }
 
-fn held<T, E>(result: Result<T, SdkError<E, HttpResponse>>) -> Result<bool, Failure>
+fn condition_held<T, E>(result: Result<T, SdkError<E, HttpResponse>>) -> Result<bool, Failure>
 where
     E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
 {
@@ -162,10 +164,10 @@ fn cancellation(error: SdkError<TransactWriteItemsError, HttpResponse>) -> Resul
         match reason.code() {
             None | Some("None") => {}
             Some("ConditionalCheckFailed") => failed.push(index),
-            Some(code) => other.push(Class::of_code(code)),
+            Some(code) => other.push(ErrorClass::of_code(code)),
         }
     }
-    match [Class::Permanent, Class::Transient, Class::Conflict]
+    match [ErrorClass::Permanent, ErrorClass::Transient, ErrorClass::Conflict]
         .into_iter()
         .find(|class| other.contains(class))
     {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use postroom_core::ids::digest;
-use postroom_core::protocol::keys::Encoded;
+use postroom_core::posta::keys::Encoded;
 use postroom_core::secret::StackSecret;
 use postroom_runtime::settings::Settings;
 
@@ -100,7 +100,7 @@ impl DataDir {
             );
         }
         let secret = Encoded::<48>::generate()?.to_string();
-        write_whole(&self.secret(), secret.as_bytes())?;
+        write_atomically(&self.secret(), secret.as_bytes())?;
         Ok(secret)
     }
 
@@ -114,7 +114,7 @@ impl DataDir {
                 format!("{name}='{}'\n", value.replace('\'', r"'\''"))
             }
         };
-        write_whole(&self.environment(), settings.iter().map(line).collect::<String>().as_bytes())
+        write_atomically(&self.environment(), settings.iter().map(line).collect::<String>().as_bytes())
     }
 
     /// The environment of the stack that is running on this folder now.
@@ -164,7 +164,7 @@ pub fn json_files(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Writes a file that only its owner can read. A process killed meanwhile leaves the old one.
-pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
         let partial = path.with_extension("partial");

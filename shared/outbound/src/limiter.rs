@@ -14,28 +14,28 @@ pub const CALLS_PER_HOST: usize = 6;
 pub const MAX_CALLS: usize = 256;
 
 #[derive(Debug)]
-pub struct Turns {
+pub struct CallLimiter {
     all: Arc<Semaphore>,
     hosts: Mutex<HashMap<String, Weak<Semaphore>>>,
 }
 
 /// Permission to make one call, until it is dropped.
 #[derive(Debug)]
-pub struct Turn {
+pub struct CallPermit {
     _permits: [Option<OwnedSemaphorePermit>; 2],
 }
 
-impl Default for Turns {
+impl Default for CallLimiter {
     fn default() -> Self {
         Self { all: Arc::new(Semaphore::new(MAX_CALLS)), hosts: Mutex::default() }
     }
 }
 
-impl Turns {
+impl CallLimiter {
     /// The host's turn comes first, so that those who wait for one host do not use up the rest's.
-    pub async fn wait_for(&self, url: &ParticipantUrl) -> Turn {
+    pub async fn acquire(&self, url: &ParticipantUrl) -> CallPermit {
         let host = self.semaphore_of(url.host()).acquire_owned().await.ok();
-        Turn { _permits: [host, self.all.clone().acquire_owned().await.ok()] }
+        CallPermit { _permits: [host, self.all.clone().acquire_owned().await.ok()] }
     }
 
     fn semaphore_of(&self, host: &str) -> Arc<Semaphore> {

@@ -13,8 +13,8 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use postroom_core::protocol::refusal::Refusal;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::posta::refusal::Refusal;
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -55,7 +55,7 @@ impl Listener {
 
     /// The participant that this port is.
     pub fn url(&self) -> Result<ParticipantUrl> {
-        Ok(ParticipantUrl::parse(&format!("http://localhost:{}", self.port), Reach::PublicAndLoopback)?)
+        Ok(ParticipantUrl::parse(&format!("http://localhost:{}", self.port), UrlPolicy::PublicAndLoopback)?)
     }
 
     pub fn into_tcp(self) -> TcpListener {

@@ -9,9 +9,9 @@ use bytes::Bytes;
 use http::Request;
 use parking_lot::Mutex;
 use postroom_core::ids::RoomName;
-use postroom_core::protocol::keys::Encoded;
-use postroom_core::protocol::payload::{Payload, PayloadJson};
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::posta::keys::Encoded;
+use postroom_core::posta::payload::{Payload, PayloadJson};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_outbound::{Directory, SystemResolver};
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
@@ -25,7 +25,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use crate::commands::dev::ROOM;
 use crate::operator::system_tls;
 
-pub struct Stage {
+pub struct DemoStack {
     pub room_url: ParticipantUrl,
     room: RoomName,
     client: reqwest::Client,
@@ -35,13 +35,13 @@ pub struct Stage {
     _dir: TempDir,
 }
 
-pub struct Actor {
-    state: Arc<ActorState>,
+pub struct DemoMember {
+    state: Arc<MemberState>,
     heard: UnboundedReceiver<Result<Heard>>,
     _server: Server,
 }
 
-struct ActorState {
+struct MemberState {
     me: Participant,
     inbox: Inbox,
     platform: Platform,
@@ -55,8 +55,8 @@ pub struct Heard {
     pub answered: u16,
 }
 
-impl Stage {
-    pub async fn set() -> Result<Self> {
+impl DemoStack {
+    pub async fn start() -> Result<Self> {
         let (platform, dir, listener, tls) =
             (Platform::system(NoMetrics), tempfile::tempdir()?, Listener::bind(0)?, system_tls()?);
         let mut options = Options::in_memory(dir.path(), listener.url()?)?;
@@ -78,15 +78,15 @@ impl Stage {
         })
     }
 
-    pub fn actor(&self, name: &str) -> Result<Actor> {
-        let (listener, (sender, heard), reach) =
-            (Listener::bind(0)?, unbounded_channel(), Reach::PublicAndLoopback);
+    pub fn member(&self, name: &str) -> Result<DemoMember> {
+        let (listener, (sender, heard), url_policy) =
+            (Listener::bind(0)?, unbounded_channel(), UrlPolicy::PublicAndLoopback);
         let platform = self.wiring.platform.clone();
-        let state = Arc::new(ActorState {
+        let state = Arc::new(MemberState {
             me: Participant::new(listener.url()?, name, Encoded::generate()?.bytes())?,
             inbox: Inbox {
-                directory: Directory::new((self.wiring.peers)(reach)?, platform.clock.clone()),
-                reach,
+                directory: Directory::new((self.wiring.peers)(url_policy)?, platform.clock.clone()),
+                url_policy,
             },
             platform,
             script: Mutex::default(),
@@ -106,29 +106,29 @@ impl Stage {
                 answer
             }
         });
-        Ok(Actor { state, heard, _server: server })
+        Ok(DemoMember { state, heard, _server: server })
     }
 
-    pub async fn join(&self, actor: &Actor) -> Result<()> {
-        self.post(actor, &PayloadJson::join()).await
+    pub async fn join(&self, member: &DemoMember) -> Result<()> {
+        self.post(member, &PayloadJson::join()).await
     }
 
-    pub async fn say(&self, actor: &Actor, text: &str) -> Result<()> {
-        self.post(actor, &PayloadJson::text(text)).await
+    pub async fn say(&self, member: &DemoMember, text: &str) -> Result<()> {
+        self.post(member, &PayloadJson::text(text)).await
     }
 
-    async fn post(&self, actor: &Actor, payload: &PayloadJson) -> Result<()> {
+    async fn post(&self, member: &DemoMember, payload: &PayloadJson) -> Result<()> {
         let platform = &self.wiring.platform;
-        let signed = actor.state.me.sign(&self.room_url, &platform.random.token(), payload, platform.now());
+        let signed = member.state.me.sign(&self.room_url, &platform.random.token(), payload, platform.now());
         participant::post(&self.client, &self.room_url, signed).await
     }
 
-    /// Waits until the table has this failure count for `actor`, or no member at all for `None`.
-    pub async fn await_count(&self, actor: &Actor, count: Option<u8>) -> Result<()> {
+    /// Waits until the table has this failure count for `member`, or no member at all for `None`.
+    pub async fn await_count(&self, member: &DemoMember, count: Option<u8>) -> Result<()> {
         while self
             .stack
             .table
-            .member(&self.room, actor.url())
+            .member(&self.room, member.url())
             .await?
             .map(|member| member.consecutive_perm_failures)
             != count
@@ -140,7 +140,7 @@ impl Stage {
     }
 }
 
-impl Actor {
+impl DemoMember {
     pub fn name(&self) -> &str {
         &self.state.me.name
     }
@@ -159,7 +159,7 @@ impl Actor {
     }
 }
 
-impl ActorState {
+impl MemberState {
     async fn hear(&self, request: &Request<Bytes>) -> Result<Heard> {
         let authored =
             self.inbox.unwrap(&self.inbox.open(&self.me.url, request, self.platform.now()).await?).await?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use postroom_core::job::Lane;
+use postroom_core::delivery::job::Lane;
 use postroom_store::QueueName;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

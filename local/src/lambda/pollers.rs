@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use postroom_core::job::Lane;
+use postroom_core::delivery::job::Lane;
 use postroom_deliver::Deliver;
 use postroom_fanout::Fanout;
 use tokio::sync::Notify;
@@ -51,7 +51,7 @@ impl Pollers {
         tasks.spawn(async move {
             loop {
                 tokio::time::sleep(EXPIRY_SWEEP).await;
-                survive("the table", stack.dynamodb.delete_expired()).await;
+                log_failure("the table", stack.dynamodb.delete_expired()).await;
             }
         });
         Ok(Self { _tasks: tasks })
@@ -72,7 +72,7 @@ async fn poll_stream(mut trigger: StreamTrigger, fanout: Fanout, posted: Arc<Not
             }
             Ok(())
         };
-        survive("the stream", round.await).await;
+        log_failure("the stream", round.await).await;
     }
 }
 
@@ -88,11 +88,11 @@ async fn poll_queue(trigger: QueueTrigger, deliver: Deliver, invoked: Invoked) {
             invoked(Function::Deliver, bytes);
             trigger.delete(&done).await
         };
-        survive("a queue", round.await).await;
+        log_failure("a queue", round.await).await;
     }
 }
 
-async fn survive(source: &str, round: Result<()>) {
+async fn log_failure(source: &str, round: Result<()>) {
     if let Err(error) = round {
         tracing::error!(error = format!("{error:#}"), "polling {source} failed");
         tokio::time::sleep(AFTER_AN_ERROR).await;

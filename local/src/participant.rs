@@ -5,16 +5,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use http::{Request, Response};
-use postroom_core::protocol::actor::ActorDocument;
-use postroom_core::protocol::envelope::{Envelope, VerifiedEnvelope, signature_from};
-use postroom_core::protocol::keys::SigningKey;
-use postroom_core::protocol::outgoing::{Draft, Signed};
-use postroom_core::protocol::payload::{Payload, PayloadJson};
-use postroom_core::protocol::refusal::{Code, Refusal};
-use postroom_core::protocol::{MEDIA_TYPE, SIGNATURE_HEADER};
+use postroom_core::posta::actor::ActorDocument;
+use postroom_core::posta::envelope::{Envelope, VerifiedEnvelope, signature_from};
+use postroom_core::posta::keys::SigningKey;
+use postroom_core::posta::outgoing::{Draft, Signed};
+use postroom_core::posta::payload::{Payload, PayloadJson};
+use postroom_core::posta::refusal::{Code, Refusal};
+use postroom_core::posta::{MEDIA_TYPE, SIGNATURE_HEADER};
 use postroom_core::text::one_line;
 use postroom_core::time::Timestamp;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_outbound::Directory;
 
 use crate::http_server::{Body, Listener, Server, respond};
@@ -80,7 +80,7 @@ pub async fn post(client: &reqwest::Client, to: &ParticipantUrl, signed: Signed)
 /// Checks what a member receives.
 pub struct Inbox {
     pub directory: Directory,
-    pub reach: Reach,
+    pub url_policy: UrlPolicy,
 }
 
 impl Inbox {
@@ -94,7 +94,7 @@ impl Inbox {
         let envelope = Envelope::parse(request.body())?;
         let signature =
             signature_from(request.headers().get_all(SIGNATURE_HEADER).iter().map(|value| value.as_bytes()))?;
-        self.directory.verify(&envelope.addressed_to(me, signature, now, self.reach)?).await
+        self.directory.verify(&envelope.addressed_to(me, signature, now, self.url_policy)?).await
     }
 
     /// The envelope inside a broadcast, if its author signed it and sent it to that room.
@@ -106,7 +106,12 @@ impl Inbox {
         // The room judged its age on arrival. A retry brings it here much later.
         let written_at = inner.timestamp();
         self.directory
-            .verify(&inner.addressed_to(broadcast.sender(), wrapped.signature, written_at, self.reach)?)
+            .verify(&inner.addressed_to(
+                broadcast.sender(),
+                wrapped.signature,
+                written_at,
+                self.url_policy,
+            )?)
             .await
     }
 }

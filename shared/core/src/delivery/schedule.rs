@@ -4,8 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::job::Job;
-use crate::outcome::{Outcome, Reason};
+use crate::delivery::job::Job;
+use crate::delivery::outcome::{Outcome, Reason};
 use crate::time::{DAY, Timestamp};
 
 /// The longest `Retry-After` that is honoured in full.

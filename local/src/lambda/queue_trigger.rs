@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use aws_lambda_events::sqs::{SqsEvent, SqsMessage};
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::{DeleteMessageBatchRequestEntry, Message};
-use postroom_core::job::Lane;
+use postroom_core::delivery::job::Lane;
 use postroom_deliver::Deliver;
 
 use super::Invoker;

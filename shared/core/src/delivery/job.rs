@@ -79,7 +79,7 @@ impl Job {
     }
 
     /// First attempts for all of `members`, keeping neighbours together.
-    pub fn cut(origin: &str, post: &PostRef, members: &[&Member], size: usize) -> Vec<Self> {
+    pub fn in_chunks(origin: &str, post: &PostRef, members: &[&Member], size: usize) -> Vec<Self> {
         let job = |share: &[&Member]| {
             Self::new(origin, post, 1, share.iter().copied().map(Recipient::from).collect())
         };
@@ -97,7 +97,7 @@ impl Job {
     }
 
     pub fn encode(&self) -> String {
-        crate::protocol::json::to_string(&Versioned { v: FORMAT_VERSION, job: self })
+        crate::posta::json::to_string(&Versioned { v: FORMAT_VERSION, job: self })
     }
 
     pub fn decode(message: &str) -> Result<Self, JobDecodeError> {

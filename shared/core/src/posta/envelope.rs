@@ -11,7 +11,7 @@ use super::refusal::{Code, Refusal};
 use crate::ids::{PostId, RoomName};
 use crate::limits::MAX_TEXT_ENVELOPE_BYTES;
 use crate::time::Timestamp;
-use crate::url::{ParticipantUrl, Reach};
+use crate::url::{ParticipantUrl, UrlPolicy};
 
 /// Well formed, and nothing more.
 #[derive(Debug, Clone)]
@@ -94,7 +94,7 @@ impl Envelope {
         recipient: &ParticipantUrl,
         signature: Signature,
         now: Timestamp,
-        reach: Reach,
+        url_policy: UrlPolicy,
     ) -> Result<AddressedEnvelope, Refusal> {
         if !self.is_version_1 {
             return Err(Refusal::new(
@@ -102,7 +102,7 @@ impl Envelope {
                 "`v` must be the number 1: only version 1 is supported",
             ));
         }
-        if ParticipantUrl::parse(&self.recipient, Reach::PublicAndLoopback).as_ref() != Ok(recipient) {
+        if ParticipantUrl::parse(&self.recipient, UrlPolicy::PublicAndLoopback).as_ref() != Ok(recipient) {
             return Err(Refusal::new(Code::WrongRecipient, format!("`recipient` must be {recipient}")));
         }
         if now.since(self.timestamp).max(self.timestamp.since(now)) > MAX_CLOCK_SKEW {
@@ -111,7 +111,7 @@ impl Envelope {
                 format!("`timestamp` is more than 5 minutes from {now}"),
             ));
         }
-        let sender = ParticipantUrl::parse(&self.sender, reach).map_err(|error| {
+        let sender = ParticipantUrl::parse(&self.sender, url_policy).map_err(|error| {
             Refusal::new(Code::BadSignature, format!("`sender` is not permitted: {error}"))
         })?;
         if sender == *recipient {

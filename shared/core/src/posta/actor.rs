@@ -7,7 +7,7 @@ use super::json::{self, JsonError, Object};
 use super::keys::{PublicKey, SigningKey};
 use crate::limits::{MAX_ACTOR_DOCUMENT_BYTES, MAX_ACTOR_KEYS, MAX_NAME_CHARS};
 use crate::text::prefix;
-use crate::url::{ParticipantUrl, Reach};
+use crate::url::{ParticipantUrl, UrlPolicy};
 
 const ALGORITHM: &str = "ed25519";
 
@@ -67,7 +67,7 @@ impl ActorDocument {
             return Err(DocumentError::TooLarge);
         }
         let object = Object::parse(bytes)?;
-        if ParticipantUrl::parse(&object.string("url")?, Reach::PublicAndLoopback).as_ref()
+        if ParticipantUrl::parse(&object.string("url")?, UrlPolicy::PublicAndLoopback).as_ref()
             != Ok(fetched_from)
         {
             return Err(DocumentError::WrongUrl);

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::delivery::job::{Job, Recipient};
+use crate::delivery::outcome::Outcome;
 use crate::ids::JobId;
-use crate::job::{Job, Recipient};
-use crate::outcome::Outcome;
 use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
 

@@ -1,18 +1,19 @@
 //! The simulated members: who they are, and how they answer.
 
 use fastrand::Rng;
-use postroom_core::outcome::{Answer, Fault};
-use postroom_core::protocol::actor::ActorDocument;
-use postroom_core::protocol::envelope::Envelope;
-use postroom_core::protocol::outgoing::Signed;
-use postroom_core::protocol::payload::Payload;
-use postroom_core::protocol::refusal::Code;
+use postroom_core::delivery::outcome::Fault;
+use postroom_core::delivery::verdict::Answer;
+use postroom_core::posta::actor::ActorDocument;
+use postroom_core::posta::envelope::Envelope;
+use postroom_core::posta::outgoing::Signed;
+use postroom_core::posta::payload::Payload;
+use postroom_core::posta::refusal::Code;
 use postroom_core::time::Timestamp;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_outbound::FetchError;
 use postroom_stack::participant::Participant;
 
-use super::model::Said;
+use super::model::AnswerKind;
 use crate::harness::{seconds, url};
 
 const PEOPLE: [&str; 5] = [
@@ -23,10 +24,10 @@ const PEOPLE: [&str; 5] = [
     "e.shared.example.org",
 ];
 
-pub struct Society {
+pub struct SimulatedMembers {
     pub people: Vec<Participant>,
     /// For each person, how many of ten answers are permanent failures, and how many transient ones.
-    tempers: Vec<(u8, u8)>,
+    failure_rates: Vec<(u8, u8)>,
     room: ActorDocument,
     pub room_is_down: bool,
 }
@@ -37,22 +38,22 @@ pub struct Broadcast {
     pub authors_bytes: Vec<u8>,
 }
 
-impl Society {
+impl SimulatedMembers {
     pub fn new(room: ActorDocument, rng: &mut Rng) -> Self {
         let person =
             |address: &str| Participant::new(url(&format!("https://{address}")), address, &[7; 32]).unwrap();
-        let mut society = Self {
+        let mut members = Self {
             people: PEOPLE.map(person).into(),
-            tempers: vec![(0, 0); PEOPLE.len()],
+            failure_rates: vec![(0, 0); PEOPLE.len()],
             room,
             room_is_down: false,
         };
-        (0..PEOPLE.len()).for_each(|person| society.change_temper(person, rng));
-        society
+        (0..PEOPLE.len()).for_each(|person| members.change_failure_rates(person, rng));
+        members
     }
 
-    pub fn change_temper(&mut self, person: usize, rng: &mut Rng) {
-        self.tempers[person] = rng.choice([(0, 0), (10, 0), (7, 1), (5, 0), (3, 3), (0, 9)]).unwrap();
+    pub fn change_failure_rates(&mut self, person: usize, rng: &mut Rng) {
+        self.failure_rates[person] = rng.choice([(0, 0), (10, 0), (7, 1), (5, 0), (3, 3), (0, 9)]).unwrap();
     }
 
     pub fn document(&self, of: &ParticipantUrl) -> Result<ActorDocument, FetchError> {
@@ -67,7 +68,7 @@ impl Society {
     pub fn read(&self, to: &ParticipantUrl, signed: &Signed, now: Timestamp) -> Broadcast {
         let addressed = Envelope::parse(&signed.body)
             .unwrap()
-            .addressed_to(to, signed.signature, now, Reach::Public)
+            .addressed_to(to, signed.signature, now, UrlPolicy::Public)
             .unwrap();
         let verified = addressed.verify(&self.room).unwrap();
         let Payload::Broadcast(wrapped) = verified.payload() else {
@@ -77,30 +78,33 @@ impl Society {
     }
 
     /// The answer, and what the protocol says that it means.
-    pub fn answer(&self, to: &ParticipantUrl, rng: &mut Rng) -> (Result<Answer, Fault>, Said) {
+    pub fn answer(&self, to: &ParticipantUrl, rng: &mut Rng) -> (Result<Answer, Fault>, AnswerKind) {
         let plain = |status, code| Ok(Answer { status, code, retry_after: None });
         if self.room_is_down {
-            return (plain(401, Some(Code::UnknownKey)), Said::Unverified);
+            return (plain(401, Some(Code::UnknownKey)), AnswerKind::Unverified);
         }
         let (permanent, transient) =
-            self.tempers[self.people.iter().position(|person| person.url == *to).unwrap()];
+            self.failure_rates[self.people.iter().position(|person| person.url == *to).unwrap()];
         let choices = match rng.u8(..10) {
             roll if roll < permanent => vec![
-                (plain(404, None), Said::Permanent),
-                (plain(410, None), Said::Permanent),
-                (plain(421, Some(Code::WrongRecipient)), Said::Permanent),
-                (plain(401, Some(Code::BadSignature)), Said::Unverified),
+                (plain(404, None), AnswerKind::Permanent),
+                (plain(410, None), AnswerKind::Permanent),
+                (plain(421, Some(Code::WrongRecipient)), AnswerKind::Permanent),
+                (plain(401, Some(Code::BadSignature)), AnswerKind::Unverified),
             ],
             roll if roll < permanent + transient => {
                 let busy =
                     Ok(Answer { status: 429, code: None, retry_after: Some(seconds(rng.u64(..2000))) });
                 [plain(503, None), busy, Err(Fault::Connect), Err(Fault::Timeout)]
-                    .map(|answer| (answer, Said::Transient))
+                    .map(|answer| (answer, AnswerKind::Transient))
                     .into()
             }
-            _ if rng.u8(..20) == 0 => vec![(plain(403, Some(Code::Forbidden)), Said::Other)],
+            _ if rng.u8(..20) == 0 => vec![(plain(403, Some(Code::Forbidden)), AnswerKind::Other)],
             _ => {
-                vec![(plain(204, None), Said::Success), (plain(409, Some(Code::DuplicateId)), Said::Success)]
+                vec![
+                    (plain(204, None), AnswerKind::Success),
+                    (plain(409, Some(Code::DuplicateId)), AnswerKind::Success),
+                ]
             }
         };
         rng.choice(choices).unwrap()

@@ -10,7 +10,7 @@ use postroom_core::FORMAT_VERSION;
 use postroom_core::ids::digest;
 use serde::{Deserialize, Serialize};
 
-use crate::data_dir::{json_files, write_whole};
+use crate::data_dir::{json_files, write_atomically};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -52,7 +52,7 @@ impl Journal {
 
     pub fn sent(&self, queue: &str, body: &str) -> Result<()> {
         let (path, mut state) = (self.path_of(body), self.state.lock());
-        write_whole(
+        write_atomically(
             &path,
             &serde_json::to_vec(&Entry {
                 v: FORMAT_VERSION,

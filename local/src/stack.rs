@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use aws_smithy_runtime_api::client::http::SharedHttpClient;
+use postroom_core::delivery::job::Lane;
 use postroom_core::ids::{RoomName, digest};
-use postroom_core::job::Lane;
 use postroom_core::room::{Room, RoomKey};
 use postroom_core::secret::StackSecret;
-use postroom_core::url::{ParticipantUrl, Reach};
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_deliver::Deliver;
 use postroom_fanout::Fanout;
 use postroom_ingest::Ingest;
@@ -75,7 +75,7 @@ pub struct Wiring {
     pub platform: Platform,
     pub aws_http: Arc<dyn Fn(Function) -> SharedHttpClient + Send + Sync>,
     /// Called once for each instance, so that each has its own connections.
-    pub peers: Arc<dyn Fn(Reach) -> Result<Arc<dyn Peers>> + Send + Sync>,
+    pub peers: Arc<dyn Fn(UrlPolicy) -> Result<Arc<dyn Peers>> + Send + Sync>,
 }
 
 impl Wiring {
@@ -84,8 +84,8 @@ impl Wiring {
         Ok(Self {
             platform: platform.clone(),
             aws_http: Arc::new(move |_| aws_http.clone()),
-            peers: Arc::new(move |reach| {
-                Ok(Arc::new(GuardedClient::new(&tls, resolver.clone(), reach, clock.clone())?))
+            peers: Arc::new(move |url_policy| {
+                Ok(Arc::new(GuardedClient::new(&tls, resolver.clone(), url_policy, clock.clone())?))
             }),
         })
     }
@@ -175,7 +175,7 @@ impl Stack {
         let platform = self.aws.platform();
         let key = RoomKey::new(&self.secret, name, platform.now(), platform.random.u32())?;
         self.table.create_room(&Room::new(name.clone(), key, platform.now())).await?;
-        Ok(self.base_url.join(name))
+        Ok(name.url_under(&self.base_url))
     }
 
     /// Waits until the queue of first attempts is empty.
@@ -190,7 +190,7 @@ impl Stack {
         Ok(Ingest::new(
             &self.settings,
             &self.aws_of(Function::Ingest, wiring)?,
-            (wiring.peers)(self.settings.reach()?)?,
+            (wiring.peers)(self.settings.url_policy()?)?,
         )?)
     }
 
@@ -199,7 +199,8 @@ impl Stack {
     }
 
     pub async fn deliver(&self, wiring: &Wiring) -> Result<Deliver> {
-        let (aws, peers) = (self.aws_of(Function::Deliver, wiring)?, (wiring.peers)(self.settings.reach()?)?);
+        let (aws, peers) =
+            (self.aws_of(Function::Deliver, wiring)?, (wiring.peers)(self.settings.url_policy()?)?);
         Deliver::new(&self.settings, &aws, peers).await.map_err(|error| anyhow!(error))
     }
 

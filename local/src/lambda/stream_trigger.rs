@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Invoker, StreamReader};
-use crate::data_dir::{DataDir, read_if_present, write_whole};
+use crate::data_dir::{DataDir, read_if_present, write_atomically};
 use crate::template::StreamSettings;
 use crate::{Function, Stack};
 
@@ -110,7 +110,7 @@ impl StreamTrigger {
             "payload": event.to_string(),
         });
         tracing::error!("a stream batch grew too old and was set aside");
-        write_whole(
+        write_atomically(
             &self.dir.failed_batches().join(format!("{}-{first}.json", now.seconds())),
             failure.to_string().as_bytes(),
         )
@@ -119,7 +119,7 @@ impl StreamTrigger {
     fn save_position(&mut self) -> Result<()> {
         if self.position.shards != self.reader.positions {
             self.position.shards.clone_from(&self.reader.positions);
-            write_whole(&self.dir.stream_position(), &serde_json::to_vec(&self.position)?)?;
+            write_atomically(&self.dir.stream_position(), &serde_json::to_vec(&self.position)?)?;
         }
         Ok(())
     }

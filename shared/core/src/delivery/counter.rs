@@ -1,0 +1,34 @@
+//! The rule that removes a member on its third permanent failure in a row.
+
+use crate::ids::PostId;
+use crate::member::Member;
+
+/// The failure after this many removes the member, so no higher count is ever stored.
+pub const TOLERATED_FAILURES: u8 = 2;
+
+/// What a permanent failure does to a member.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FailureStep {
+    Count,
+    Remove,
+    Ignore,
+}
+
+impl FailureStep {
+    /// Decides for the member as it is now, given how it was read before the attempt.
+    ///
+    /// If a success has reset the counter in the meantime, the failure is ignored. Counting it
+    /// again could count it twice, because a write that seemed to fail may have applied.
+    pub fn of(current: &Member, attempted: &Member, post: &PostId) -> Self {
+        if current.membership != attempted.membership
+            || current.streak != attempted.streak
+            || current.counted.contains(post)
+        {
+            Self::Ignore
+        } else if current.consecutive_perm_failures < TOLERATED_FAILURES {
+            Self::Count
+        } else {
+            Self::Remove
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What a member's answer means.
+
+use std::time::Duration;
+
+use super::outcome::{Fault, Reason};
+use crate::posta::refusal::Code;
+
+/// A member's HTTP answer, reduced to what matters.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Answer {
+    pub status: u16,
+    pub code: Option<Code>,
+    pub retry_after: Option<Duration>,
+}
+
+/// What to do about one attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Delivered,
+    /// Counts against the member.
+    Permanent(Reason),
+    /// The member could not verify us. Permanent only if our own key is in order.
+    Unverified(Reason),
+    Transient {
+        reason: Reason,
+        retry_after: Option<Duration>,
+    },
+    /// Neither retried nor counted.
+    Dropped(Reason),
+}
+
+impl Verdict {
+    pub fn of(attempt: Result<Answer, Fault>) -> Self {
+        let Answer { status, code, retry_after } = match attempt {
+            Ok(answer) => answer,
+            Err(fault @ Fault::AddressRefused) => return Self::Dropped(Reason::Unreachable(fault)),
+            Err(fault) => return Self::Transient { reason: Reason::Unreachable(fault), retry_after: None },
+        };
+        let reason = Reason::Answered { status, code };
+        match (status, code) {
+            (200..300, _) | (409, Some(Code::DuplicateId)) => Self::Delivered,
+            (404 | 410, _) | (421, Some(Code::WrongRecipient)) => Self::Permanent(reason),
+            (401, Some(Code::UnknownKey | Code::BadSignature)) => Self::Unverified(reason),
+            (408 | 429 | 500..600, _)
+            | (_, Some(Code::Internal | Code::RateLimited | Code::StaleTimestamp)) => {
+                Self::Transient { reason, retry_after }
+            }
+            _ => Self::Dropped(reason),
+        }
+    }
+
+    /// Whether the status settles the verdict, so that the body need not be read.
+    pub fn follows_from(status: u16) -> bool {
+        matches!(status, 200..300 | 404 | 408 | 410 | 429 | 500..600)
+    }
+}
