@@ -10,7 +10,12 @@ Parameters:
     Type: String
     Default: x86_64
     AllowedValues: [x86_64, arm64]
-    Description: Give sam build the same value.
+    Description: For arm64, sam build needs the same value, or it builds binaries that cannot run.
+  DeliverConcurrency:
+    Type: String
+    Default: "4"
+    AllowedValues: ["2", "4", "8", "10", "20", "50", "100", "200", "500"]
+    Description: Instances of deliver for first attempts. Retries get half as many again. Above 4, the account needs a Lambda limit above 10.
   DomainName:
     Type: String
     Default: ""
@@ -34,6 +39,11 @@ Parameters:
     Default: 10
     MinValue: 1
     Description: Automatic removals in 15 minutes that raise an alarm.
+  AbandonedAlarmThreshold:
+    Type: Number
+    Default: 10
+    MinValue: 1
+    Description: Deliveries abandoned in 15 minutes that raise an alarm.
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -45,13 +55,27 @@ Parameters:
     Description: Requests a second that the API takes. Every member may fetch the room's keys on each post.
   ThrottleBurst:
     Type: Number
-    Default: 2000
+    Default: 1250
     MinValue: 1
+    Description: Requests that the API takes at once. In many regions the account's quota is 1250.
   AllowLoopback:
     Type: String
     Default: "false"
     AllowedValues: ["false", "true"]
     Description: For emulators only. Lets http://localhost:PORT be a participant.
+
+# A table of numbers, because Lambda takes no less than 2 and an emulator may pass a parameter on as text.
+Mappings:
+  DeliverInstances:
+    "2": {Jobs: 2, Retries: 2}
+    "4": {Jobs: 4, Retries: 2}
+    "8": {Jobs: 8, Retries: 4}
+    "10": {Jobs: 10, Retries: 5}
+    "20": {Jobs: 20, Retries: 10}
+    "50": {Jobs: 50, Retries: 25}
+    "100": {Jobs: 100, Retries: 50}
+    "200": {Jobs: 200, Retries: 100}
+    "500": {Jobs: 500, Retries: 250}
 
 Rules:
   DomainNeedsCertificate:
@@ -285,6 +309,7 @@ Resources:
       MaximumRecordAgeInSeconds: 21600
       DestinationConfig:
         OnFailure: {Destination: !GetAtt FailedBatchBucket.Arn}
+      MetricsConfig: {Metrics: [EventCount]}  # For FailedBatchesAlarm.
       FilterCriteria:
         Filters:
           - Pattern: '{"eventName": ["INSERT"], "dynamodb": {"NewImage": {"type": {"S": ["text", "fanout"]}}}}'
@@ -364,7 +389,8 @@ Resources:
       EventSourceArn: !GetAtt JobQueue.Arn
       BatchSize: 5
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: {MaximumConcurrency: 4}  # Each instance calls up to 250 members at once.
+      ScalingConfig:  # Each instance calls up to 250 members at once.
+        MaximumConcurrency: !FindInMap [DeliverInstances, !Ref DeliverConcurrency, Jobs]
 
   RetryTrigger:
     Type: AWS::Lambda::EventSourceMapping
@@ -373,7 +399,8 @@ Resources:
       EventSourceArn: !GetAtt RetryQueue.Arn
       BatchSize: 5
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: {MaximumConcurrency: 2}
+      ScalingConfig:
+        MaximumConcurrency: !FindInMap [DeliverInstances, !Ref DeliverConcurrency, Retries]
 
   DeliverRole:
     Type: AWS::IAM::Role
@@ -410,7 +437,7 @@ Resources:
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
                 Resource: [!GetAtt JobQueue.Arn, !GetAtt RetryQueue.Arn]
 
-  # ---- Alarms. There are ten, which is what CloudWatch's free tier covers. ----
+  # ---- Alarms ----
 
   AlarmTopic:
     Type: AWS::SNS::Topic
@@ -459,6 +486,21 @@ Resources:
       Period: 300
       EvaluationPeriods: 1
       Threshold: 300000
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  FailedBatchesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda gave up on a stream batch and put it in the failure bucket. Mend the cause, then run postroom redrive.
+      Namespace: AWS/Lambda
+      MetricName: OnFailureDestinationDeliveredEventCount
+      Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref StreamTrigger}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 1
       ComparisonOperator: GreaterThanOrEqualToThreshold
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
@@ -538,6 +580,37 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
+  # A throttled call is not among a function's Errors.
+  ThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda turned calls away, so members may have been unable to fetch a room's keys. Run postroom doctor.
+      Metrics:
+        - {Id: throttles, Expression: "SUM(METRICS())"}
+        - Id: ingest
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref Ingest}]}
+            Period: 300
+            Stat: Sum
+        - Id: fanout
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref Fanout}]}
+            Period: 300
+            Stat: Sum
+        - Id: deliver
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref Deliver}]}
+            Period: 300
+            Stat: Sum
+      EvaluationPeriods: 1
+      Threshold: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
   InternalErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -549,6 +622,21 @@ Resources:
       Period: 300
       EvaluationPeriods: 1
       Threshold: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  AbandonedDeliveriesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Members did not get posts, and no retry is left. postroom deliveries says why, and postroom replay sends them again.
+      Namespace: postroom
+      MetricName: DeliveriesAbandoned
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 900
+      EvaluationPeriods: 1
+      Threshold: !Ref AbandonedAlarmThreshold
       ComparisonOperator: GreaterThanOrEqualToThreshold
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
@@ -580,6 +668,9 @@ Outputs:
     Condition: HasDomain
     Description: Point a CNAME or alias record for DomainName at this.
     Value: !GetAtt Domain.RegionalDomainName
+  Formats:
+    Description: The newest stored formats that this release reads.
+    Value: record=2
   ApiId: {Value: !Ref Api}
   AllowLoopback: {Value: !Ref AllowLoopback}
   Table: {Value: !Ref Table}

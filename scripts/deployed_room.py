@@ -170,13 +170,25 @@ def check_redrive(stack: str, operator: Operator) -> None:
 
 
 def check_doctor(stack: str, operator: Operator) -> None:
-    assert len(operator.run("doctor")) == 5
+    checks = {check["check"]: check for check in operator.run("doctor")}
+    assert {"Ingest", "Fanout", "Deliver", "concurrency"} < checks.keys() and len(checks) == 9, checks
+    assert not any(check["warning"] for check in checks.values()), checks
     boto3.client("lambda").update_event_source_mapping(UUID=output(stack, "JobTrigger"), Enabled=False)
     assert [check["check"] for check in operator.run("doctor", status=1) if not check["ok"]] == ["JobTrigger"]
     print("ok: doctor passes, and notices a trigger that is off")
 
 
+def check_deployment(stack: str) -> None:
+    """`deploy-on-ministack` has set DeliverConcurrency, and run `cargo lambda deploy` with another region in the shell."""
+    look_up = boto3.client("lambda").get_event_source_mapping
+    triggers = [look_up(UUID=output(stack, name)) for name in ("JobTrigger", "RetryTrigger")]
+    assert [trigger["ScalingConfig"]["MaximumConcurrency"] for trigger in triggers] == [8, 4], triggers
+    assert boto3.client("lambda", region_name="eu-north-1").list_functions()["Functions"] == []
+    print("ok: the concurrency is the parameter's, and there is no stray function")
+
+
 def run(stack: str, binary: str) -> None:
+    check_deployment(stack)
     operator = Operator(stack, binary)
     room = operator.run("rooms", "create", "feedback")["url"]
     assert room.startswith("http://127.0.0.1:"), room

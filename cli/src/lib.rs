@@ -2,7 +2,10 @@
 
 mod args;
 mod bench;
+mod command_line;
 mod commands;
+mod hints;
+mod http;
 mod operator;
 mod output;
 mod terminal_log;
@@ -13,7 +16,7 @@ use std::process::ExitCode;
 /// Runs the command that the process's arguments name.
 #[doc(hidden)]
 pub fn run() -> ExitCode {
-    let cli = args::Cli::from_process();
+    let cli = command_line::Cli::from_process();
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(cli.run());
         // A read of standard input cannot be cancelled, and must not keep the process alive.
@@ -31,7 +34,8 @@ pub fn run() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            output::note(&format!("error: {error:#}"));
+            let hint = error.downcast_ref().and_then(hints::for_error).map(|hint| format!("; {hint}"));
+            output::note(&format!("error: {error:#}{}", hint.unwrap_or_default()));
             ExitCode::FAILURE
         }
     }

@@ -7,7 +7,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
 use postroom_core::text::{needs_escaping, one_line};
+use postroom_ops::Progress;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy)]
@@ -77,6 +79,22 @@ pub fn progress(what: &'static str, total: Option<u64>) -> ProgressBar {
     bar.set_style(ProgressStyle::with_template(layout).unwrap_or_else(|_| ProgressStyle::default_spinner()));
     bar.enable_steady_tick(Duration::from_millis(200));
     bar
+}
+
+/// An operation's progress: a bar for each of its stages in turn.
+#[derive(Default)]
+pub struct ProgressBars(Mutex<Option<ProgressBar>>);
+
+impl Progress for ProgressBars {
+    fn start(&self, what: &'static str, total: Option<u64>) {
+        let mut current = self.0.lock();
+        drop(current.take());
+        *current = Some(progress(what, total));
+    }
+
+    fn advance(&self, done: usize) {
+        self.0.lock().iter().for_each(|bar| bar.inc(done as u64));
+    }
 }
 
 impl Output {

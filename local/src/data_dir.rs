@@ -6,11 +6,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use postroom_core::ids::digest;
 use postroom_core::posta::keys::Encoded;
 use postroom_core::secret::StackSecret;
 use postroom_runtime::settings::Settings;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 pub const REMEDY: &str = "restore it, or start afresh with another --data-dir";
 
@@ -149,6 +151,27 @@ pub fn read_if_present(path: &Path) -> Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
+}
+
+/// A JSON file. Each kind of file has format versions of its own.
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    v: u32,
+    #[serde(flatten)]
+    value: T,
+}
+
+/// Reads a JSON file in any version up to `newest`.
+pub fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<Option<T>> {
+    let Some(text) = read_if_present(path)? else { return Ok(None) };
+    let Versioned { v, value } =
+        serde_json::from_str::<Versioned<serde_json::Value>>(&text).context("it is damaged")?;
+    ensure!(v <= newest, "it has format version {v}, which only a newer postroom can read");
+    T::deserialize(value).map(Some).context("it is damaged")
+}
+
+pub fn write_versioned(path: &Path, version: u32, value: &impl Serialize) -> Result<()> {
+    write_atomically(path, &serde_json::to_vec(&Versioned { v: version, value })?)
 }
 
 /// The `.json` files of a folder that need not exist, in order of name.

@@ -7,11 +7,17 @@
 
 pub mod data_dir;
 pub mod engines;
+mod function;
 pub mod http_server;
 pub mod internet;
 pub mod lambda;
 pub mod participant;
 mod stack;
+mod stream_position;
+mod table_name;
 pub mod template;
+mod wiring;
 
-pub use stack::{Function, Options, Stack, Wiring};
+pub use function::Function;
+pub use stack::{FORMATS_SETTING, Options, Stack};
+pub use wiring::{Wiring, call_buffered};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{Request, Response};
 use postroom_core::posta::actor::ActorDocument;
@@ -15,7 +15,7 @@ use postroom_core::posta::{MEDIA_TYPE, SIGNATURE_HEADER};
 use postroom_core::text::one_line;
 use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
-use postroom_outbound::Directory;
+use postroom_outbound::posta::Directory;
 
 use crate::http_server::{Body, Listener, Server, respond};
 
@@ -69,6 +69,7 @@ pub async fn post(client: &reqwest::Client, to: &ParticipantUrl, signed: Signed)
     if status.is_success() {
         return Ok(());
     }
+    ensure!(!status.is_redirection(), "{to} answered {status}; redirects are not followed");
     let refusal: serde_json::Value =
         serde_json::from_slice(&response.bytes().await.unwrap_or_default()).unwrap_or_default();
     anyhow::bail!(

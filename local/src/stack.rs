@@ -2,50 +2,32 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use aws_smithy_runtime_api::client::http::SharedHttpClient;
 use postroom_core::delivery::job::Lane;
-use postroom_core::ids::{RoomName, digest};
-use postroom_core::room::{Room, RoomKey};
+use postroom_core::format::Formats;
+use postroom_core::ids::RoomName;
 use postroom_core::secret::StackSecret;
-use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_core::url::ParticipantUrl;
 use postroom_deliver::Deliver;
 use postroom_fanout::Fanout;
 use postroom_ingest::Ingest;
-use postroom_outbound::{GuardedClient, Peers, Resolver};
+use postroom_ops::Ops;
+use postroom_ops::room_settings::RoomSettings;
 use postroom_runtime::platform::Platform;
 use postroom_runtime::settings::Settings;
-use postroom_runtime::tls::Tls;
-use postroom_store::{Aws, AwsHttp, JobQueues, QueueName, Table};
+use postroom_store::{Aws, AwsConfig, JobQueues, QueueName, Table, http_connector};
 
 use crate::data_dir::{DataDir, Lock};
-use crate::engines::{DynamoDb, DynamoDbEngine, QueueMode, SqsEngine, create_queues, create_table};
+use crate::engines::{DynamoDb, DynamoDbEngine, QueueMode, REGION, SqsEngine, create_queues, create_table};
+use crate::function::Function;
+use crate::table_name;
 use crate::template::Template;
+use crate::wiring::Wiring;
 
-pub const REGION: &str = "us-east-1";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Function {
-    Ingest,
-    Fanout,
-    Deliver,
-}
-
-impl Function {
-    pub const ALL: [Self; 3] = [Self::Ingest, Self::Fanout, Self::Deliver];
-
-    /// Its name in the template.
-    pub fn resource(self) -> &'static str {
-        match self {
-            Self::Ingest => "Ingest",
-            Self::Fanout => "Fanout",
-            Self::Deliver => "Deliver",
-        }
-    }
-}
+/// The setting through which a running stack tells the CLI what its functions read.
+pub const FORMATS_SETTING: &str = "POSTROOM_FORMATS";
 
 pub struct Options {
     pub dir: DataDir,
@@ -69,28 +51,6 @@ impl Options {
     }
 }
 
-/// What functions are connected with. The tests and the benchmark put their own in between.
-#[derive(Clone)]
-pub struct Wiring {
-    pub platform: Platform,
-    pub aws_http: Arc<dyn Fn(Function) -> SharedHttpClient + Send + Sync>,
-    /// Called once for each instance, so that each has its own connections.
-    pub peers: Arc<dyn Fn(UrlPolicy) -> Result<Arc<dyn Peers>> + Send + Sync>,
-}
-
-impl Wiring {
-    pub fn new(platform: &Platform, tls: Tls, resolver: Arc<dyn Resolver>) -> Result<Self> {
-        let (aws_http, clock) = (AwsHttp::share(AwsHttp::new(&tls)?), platform.clock.clone());
-        Ok(Self {
-            platform: platform.clone(),
-            aws_http: Arc::new(move |_| aws_http.clone()),
-            peers: Arc::new(move |url_policy| {
-                Ok(Arc::new(GuardedClient::new(&tls, resolver.clone(), url_policy, clock.clone())?))
-            }),
-        })
-    }
-}
-
 /// The engines stop when this is dropped.
 pub struct Stack {
     pub template: Template,
@@ -100,6 +60,7 @@ pub struct Stack {
     pub settings: Settings,
     /// Direct access, for Lambda's part and the operator's.
     pub aws: Aws,
+    pub ops: Ops,
     pub table: Table,
     pub queues: JobQueues,
     pub secret: StackSecret,
@@ -120,10 +81,9 @@ impl Stack {
         let (dynamodb, sqs) =
             (DynamoDbEngine::start(options.dynamodb, &dir)?, SqsEngine::start(options.queues, &dir)?);
 
-        // A table belongs with the secret that its keys come from, also on an engine that others share.
-        settings
-            .entry("POSTROOM_TABLE".to_owned())
-            .or_insert_with(|| format!("postroom-{:.8}", digest([secret.trim()])));
+        if settings.get("POSTROOM_TABLE").is_none_or(|name| name.trim().is_empty()) {
+            settings.insert("POSTROOM_TABLE".to_owned(), table_name::of_folder(&dir, &secret, &dynamodb)?);
+        }
         let places = [
             ("AWS_ACCESS_KEY_ID", "local".to_owned()),
             ("AWS_SECRET_ACCESS_KEY", "local".to_owned()),
@@ -133,30 +93,21 @@ impl Stack {
             ("AWS_ENDPOINT_URL_SQS", sqs.endpoint.clone()),
             ("POSTROOM_BASE_URL", base_url.to_string()),
             ("POSTROOM_ALLOW_LOOPBACK", base_url.is_loopback().to_string()),
+            (FORMATS_SETTING, Formats::current().to_string()),
             ("POSTROOM_SECRET_FILE", dir.secret().display().to_string()),
         ];
         let queues = QueueName::ALL.map(|queue| (queue.setting(), sqs.queue_url(queue.resource())));
         settings.extend(places.into_iter().chain(queues).map(|(name, value)| (name.to_owned(), value)));
         let settings = Settings::from_iter(settings);
 
-        let tls =
-            if dynamodb.endpoint.starts_with("https:") { Tls::system() } else { Tls::trusting(Vec::new()) };
-        let aws = Aws::from_settings(
-            &settings,
-            platform,
-            AwsHttp::share(AwsHttp::new(&tls.map_err(|error| anyhow!(error))?)?),
-        )?;
-        let stream_arn = create_table(
-            &aws,
-            &template,
-            &settings.required::<String>("POSTROOM_TABLE")?,
-            &dynamodb.endpoint,
-        )
-        .await?;
+        let config = postroom_ops::Config::from_settings(&settings)?;
+        let aws = Aws::connect(&AwsConfig::from_settings(&settings)?, platform, http_connector()).await;
+        let stream_arn = create_table(&aws, &template, &config.table, &dynamodb.endpoint).await?;
         create_queues(&aws, &template, &sqs).await?;
         Ok(Self {
-            table: Table::from_settings(&aws, &settings)?,
-            queues: JobQueues::from_settings(&aws, &settings)?,
+            ops: Ops::new(&config, &aws),
+            table: Table::new(&aws, &config.table),
+            queues: JobQueues::new(&aws, &config.job_queue, &config.retry_queue),
             secret: StackSecret::new(&secret)?,
             template,
             dir,
@@ -172,10 +123,10 @@ impl Stack {
 
     /// Creates the room unless it exists, and returns its URL.
     pub async fn ensure_room(&self, name: &RoomName) -> Result<ParticipantUrl> {
-        let platform = self.aws.platform();
-        let key = RoomKey::new(&self.secret, name, platform.now(), platform.random.u32())?;
-        self.table.create_room(&Room::new(name.clone(), key, platform.now())).await?;
-        Ok(name.url_under(&self.base_url))
+        match self.ops.create_room(name, &RoomSettings::default()).await {
+            Ok(_) | Err(postroom_ops::Error::RoomExists(_)) => Ok(name.url_under(&self.base_url)),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// Waits until the queue of first attempts is empty.
@@ -186,25 +137,28 @@ impl Stack {
         Ok(())
     }
 
-    pub fn ingest(&self, wiring: &Wiring) -> Result<Ingest> {
-        Ok(Ingest::new(
-            &self.settings,
-            &self.aws_of(Function::Ingest, wiring)?,
-            (wiring.peers)(self.settings.url_policy()?)?,
-        )?)
+    // These three start a function as its `main` does.
+
+    pub async fn ingest(&self, wiring: &Wiring) -> Result<Ingest> {
+        let config = postroom_ingest::Config::from_settings(&self.settings)?;
+        let (aws, client) =
+            (connect(&config.aws, Function::Ingest, wiring).await, (wiring.outbound)(config.url_policy)?);
+        Ok(Ingest::new(config, &aws, client))
     }
 
-    pub fn fanout(&self, wiring: &Wiring) -> Result<Fanout> {
-        Ok(Fanout::new(&self.settings, &self.aws_of(Function::Fanout, wiring)?)?)
+    pub async fn fanout(&self, wiring: &Wiring) -> Result<Fanout> {
+        let config = postroom_fanout::Config::from_settings(&self.settings)?;
+        Ok(Fanout::new(&config, &connect(&config.aws, Function::Fanout, wiring).await))
     }
 
     pub async fn deliver(&self, wiring: &Wiring) -> Result<Deliver> {
-        let (aws, peers) =
-            (self.aws_of(Function::Deliver, wiring)?, (wiring.peers)(self.settings.url_policy()?)?);
-        Deliver::new(&self.settings, &aws, peers).await.map_err(|error| anyhow!(error))
+        let config = postroom_deliver::Config::from_settings(&self.settings)?;
+        let (aws, client) =
+            (connect(&config.aws, Function::Deliver, wiring).await, (wiring.outbound)(config.url_policy)?);
+        Deliver::new(config, &aws, client).await.map_err(|error| anyhow!(error))
     }
+}
 
-    fn aws_of(&self, function: Function, wiring: &Wiring) -> Result<Aws> {
-        Ok(Aws::from_settings(&self.settings, &wiring.platform, (wiring.aws_http)(function))?)
-    }
+async fn connect(config: &AwsConfig, function: Function, wiring: &Wiring) -> Aws {
+    Aws::connect(config, &wiring.platform, (wiring.aws_http)(function)).await
 }

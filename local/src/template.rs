@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use serde_yaml_ng::Value as Yaml;
 
-use crate::Function;
+use crate::function::Function;
 
 /// The template as JSON, with `!Tag x` written as `{"Tag": x}`.
 #[derive(Debug, Clone)]
@@ -41,8 +41,27 @@ impl Template {
         T::deserialize(value).with_context(|| format!("the template's {resource} has an unexpected {path}"))
     }
 
+    /// A property that a parameter chooses from a mapping, for that parameter's default.
+    fn at_default<T: DeserializeOwned>(&self, resource: &str, path: &str) -> Result<T> {
+        let (mapping, parameter, field): (String, Value, String) =
+            self.property(resource, &format!("{path}/FindInMap"))?;
+        let default = &self.0["Parameters"][parameter["Ref"].as_str().unwrap_or_default()]["Default"];
+        T::deserialize(&self.0["Mappings"][&mapping][default.as_str().unwrap_or_default()][&field])
+            .with_context(|| format!("the template's mapping {mapping} has no {field} for {default}"))
+    }
+
     pub fn timeout(&self, function: Function) -> Result<Duration> {
         self.property(function.resource(), "Timeout").map(Duration::from_secs)
+    }
+
+    /// How many metrics the alarms watch, which is what CloudWatch bills them by.
+    pub fn alarm_metrics(&self) -> usize {
+        let resources = self.0["Resources"].as_object().into_iter().flat_map(|resources| resources.values());
+        let watched = |alarm: &Value| match alarm["Properties"]["Metrics"].as_array() {
+            Some(queries) => queries.iter().filter(|query| query.get("MetricStat").is_some()).count(),
+            None => 1,
+        };
+        resources.filter(|resource| resource["Type"] == "AWS::CloudWatch::Alarm").map(watched).sum()
     }
 
     pub fn stream(&self) -> Result<StreamSettings> {
@@ -62,7 +81,7 @@ impl Template {
         };
         Ok(QueueSettings {
             batch_size: self.property(trigger, "BatchSize")?,
-            concurrency: self.property(trigger, "ScalingConfig/MaximumConcurrency")?,
+            concurrency: self.at_default(trigger, "ScalingConfig/MaximumConcurrency")?,
             visibility: Duration::from_secs(self.property(queue.resource(), "VisibilityTimeout")?),
         })
     }

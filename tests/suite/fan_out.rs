@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use postroom_core::delivery::job::Job;
+use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_fanout::MEMBERS_PER_RECORD;
 use postroom_stack::Function;
 use postroom_stack::lambda::{Invoker, StreamReader};
@@ -44,7 +45,7 @@ async fn empty_and_short_pages_lose_nobody() {
 async fn invoke_with_whole_stream(world: &World) -> (Vec<Value>, Option<String>) {
     let records = StreamReader::new(&world.stack).read().await.unwrap();
     let (fanout, event) = (
-        world.stack.fanout(&world.wiring).unwrap(),
+        world.stack.fanout(&world.wiring).await.unwrap(),
         serde_json::from_value(json!({"Records": records})).unwrap(),
     );
     let response = Invoker::new(&world.stack, Function::Fanout)
@@ -129,4 +130,56 @@ async fn an_unreadable_record_or_member_holds_up_no_other() {
     assert_eq!(world.settle_with_dead_letters().await, 1);
     assert_eq!(bob.texts(), ["hello"]);
     assert_eq!(world.get("text/html").await.status, 200);
+}
+
+#[tokio::test]
+async fn a_member_whose_item_cannot_be_read_gets_a_record_that_says_so_and_the_post_once_it_is_mended() {
+    for (attribute, damage) in
+        [("streak", json!({"S": "many"})), ("v", json!({"N": "99"})), ("membership", json!({"NULL": true}))]
+    {
+        for is_damaged_before_fanout in [true, false] {
+            let world = World::new().await;
+            let [alice, bob, carol] = world.members(["alice", "bob", "carol"]).await;
+            let sound = world.stack.item("members#feedback", bob.url.as_str()).await;
+            let mut damaged = sound.clone();
+            damaged[attribute] = damage.clone();
+
+            let post = world.say(&alice, "hello").await;
+            assert!(is_damaged_before_fanout || world.fan_out().await);
+            world.stack.put_item(damaged).await;
+            world.settle().await;
+            assert_eq!(
+                world.outcomes(&post, &bob).await,
+                [Outcome::Skipped(Reason::UnreadableMember)],
+                "{attribute}"
+            );
+            assert_eq!(carol.texts(), ["hello"]);
+            let replay = async || world.cli(&["replay", "feedback", post.as_str()]).await.text();
+            assert!(replay().await.contains("1 member whose item cannot be read"));
+
+            world.stack.put_item(sound).await;
+            replay().await;
+            world.settle().await;
+            assert_eq!(bob.texts(), ["hello"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_member_whose_item_cannot_be_read_can_still_post_leave_and_be_removed_or_banned() {
+    let world = World::new().await;
+    let peers = world.members(["leaves", "removed", "banned", "a.spam"]).await;
+    for peer in &peers {
+        world.stack.put_item(json!({"pk": {"S": "members#feedback"}, "sk": {"S": peer.url}})).await;
+    }
+    world.say(&peers[0], "hello").await;
+    world.leave(&peers[0]).await;
+    for command in [
+        "members remove feedback removed.example.net",
+        "ban feedback banned.example.net",
+        "ban feedback --host spam.example.net",
+    ] {
+        world.cli(&command.split(' ').collect::<Vec<_>>()).await.text();
+    }
+    assert_eq!(world.member_count().await, 0);
 }

@@ -1,11 +1,11 @@
-//! What a release has stored must open in every later one. The fixtures were written by
-//! format version 1, and are never to be edited or written again: a new format adds a folder.
+//! What a release has stored must open in every later one. The fixtures are never to be edited or
+//! written again: a release that stores something new adds a folder with just that.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use postroom_core::delivery::job::Job;
-use postroom_core::delivery::outcome::Outcome;
+use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::ids::PostId;
 use postroom_core::post::PostKind;
 use postroom_core::posta::payload::PayloadJson;
@@ -13,7 +13,7 @@ use postroom_core::secret::StackSecret;
 use postroom_core::time::Timestamp;
 use postroom_stack::Function;
 use postroom_stack::data_dir::json_files;
-use postroom_store::{DeadRecord, Restoration};
+use postroom_store::DeadRecord;
 use serde_json::{Value, json};
 
 use crate::harness::cli::{Finished, Running, postroom};
@@ -94,6 +94,53 @@ async fn the_fixtures_cover_every_attribute_that_is_written_today() {
     let items = world.stack.items().await;
     assert_eq!(shapes(&items), shapes(&lines("items.jsonl")));
     assert!(items.iter().all(|item| item["v"] == json!({"N": "1"})));
+
+    write_what_the_second_release_added(&world).await;
+    let fixtures = [lines("items.jsonl"), lines("../v2/items.jsonl")].concat();
+    assert_eq!(shapes(&world.stack.items().await), shapes(&fixtures));
+}
+
+async fn write_what_the_second_release_added(world: &World) {
+    let unreadable = json!({"pk": {"S": "members#feedback"}, "sk": {"S": "https://unreadable.example.net"}});
+    world.stack.put_item(unreadable).await;
+    world.broadcast(&world.peer("author"), "five").await;
+    let room = world
+        .change_room(|room| {
+            room.limits.sender_rate = 1;
+            room.start_keep_change(None, "a change");
+            room.start_sweep(&"stopped.example".parse().unwrap(), "a sweep");
+        })
+        .await;
+    let stranger = world.peer("stranger");
+    world.leave(&stranger).await;
+    world.post(&stranger, &PayloadJson::leave()).await.assert_refused(429, "rate-limited", "leaves");
+    assert_eq!(room.unfinished_tasks().len(), 3);
+}
+
+#[tokio::test]
+async fn what_the_second_release_added_still_works() {
+    let (world, items) = (world_in_2100().await, lines("../v2/items.jsonl"));
+    for item in lines("items.jsonl").into_iter().chain(items.clone()) {
+        world.stack.put_item(item).await;
+    }
+    let record = items.iter().find(|item| item["v"]["N"] == "2").unwrap();
+    let post = record["pk"]["S"].as_str().unwrap().rsplit('#').next().unwrap().parse().unwrap();
+    assert_eq!(
+        world.outcomes(&post, &world.peer("unreadable")).await,
+        [Outcome::Skipped(Reason::UnreadableMember)]
+    );
+
+    let stranger = world.peer("stranger");
+    let old_leave = world.sign(&stranger, &PayloadJson::leave());
+    world.join(&stranger).await;
+    world.send(old_leave).await.assert_refused(409, "duplicate-id", "before the sender joined");
+
+    let room = world.stored_room().await;
+    assert_eq!((room.assured_keep_seconds(), room.unfinished_tasks().len()), (Some(86_400), 3));
+    for task in room.unfinished_tasks() {
+        world.stack.ops.finish_task(&room.name, &task, &()).await.unwrap();
+    }
+    assert_eq!(world.stored_room().await.assured_keep_seconds(), None);
 }
 
 #[tokio::test]
@@ -137,11 +184,11 @@ async fn stored_items_and_messages_still_work() {
             "the derived key still verifies"
         );
     }
-    let dead: DeadRecord = serde_json::from_str(&read("dead-record.json")).unwrap();
+    let dead = DeadRecord::decode(&read("dead-record.json")).unwrap();
     assert!(table.image(dead.key).await.unwrap().unwrap().fan_out().unwrap().is_some());
 
     let room = table.room(&world.room).await.unwrap().unwrap();
-    assert_eq!(table.restore(&room, &url("https://lost.example.net")).await.unwrap(), Restoration::Restored);
+    assert!(world.stack.ops.restore(&room, url("https://lost.example.net")).await.unwrap().restored);
     world.post(&world.peer("troll"), &PayloadJson::join()).await.assert_refused(403, "forbidden", "banned");
     world.post(&world.peer("new.spam"), &PayloadJson::join()).await.assert_refused(
         403,

@@ -13,7 +13,7 @@ use postroom_core::delivery::outcome::{Fault, Outcome, Reason};
 use postroom_core::post::PostKind;
 use postroom_core::posta::outgoing::Draft;
 use postroom_core::posta::payload::PayloadJson;
-use postroom_outbound::FETCH_TIMEOUT;
+use postroom_outbound::posta::FETCH_TIMEOUT;
 use postroom_runtime::clock::Clock;
 use postroom_stack::http_server::respond;
 
@@ -74,7 +74,7 @@ async fn redirects_are_not_followed_or_counted_and_deliveries_shows_why() {
         world.post(&newcomer, &PayloadJson::join()).await.assert_refused(
             502,
             "actor-doc-unavailable",
-            &status.to_string(),
+            &format!("answered {status}; redirects are not followed"),
         );
     }
     assert_eq!((world.failures(&moved).await, moved.arrivals().len()), (Some(0), 4));
@@ -136,7 +136,7 @@ async fn the_same_bodies_as_an_actor_document_give_a_quick_502() {
     let world = World::new().await;
     let cases = [
         (endless(200), "larger than 65536 bytes"),
-        (broken_gzip(), "not UTF-8"),
+        (broken_gzip(), "cannot be decompressed"),
         (invalid_utf8(), "not UTF-8"),
     ];
     for (index, (reply, cause)) in cases.into_iter().enumerate() {

@@ -138,7 +138,7 @@ async fn the_senders_rate_holds_across_instances_and_never_blocks_a_leave() {
             .header("posta-signature", signed.signature.to_string())
             .body(signed.body.into());
         assert_eq!(
-            Gateway::new(&world.stack, &world.wiring).unwrap().handle(request.unwrap()).await.status(),
+            Gateway::new(&world.stack, &world.wiring).await.unwrap().handle(request.unwrap()).await.status(),
             204
         );
     }

@@ -16,14 +16,13 @@ use crate::harness::{World, seconds};
 
 #[tokio::test]
 async fn an_extension_is_registered_and_asks_for_its_first_event() {
-    let (world, api, (seen, mut requests)) =
-        (World::new().await, Listener::bind(0).unwrap(), unbounded_channel());
+    let (api, (seen, mut requests)) = (Listener::bind(0).unwrap(), unbounded_channel());
     let address = format!("127.0.0.1:{}", api.port);
     let _api = api.serve(None, move |request| {
         seen.send(request).unwrap();
         async { respond(200, &[("lambda-extension-identifier", "abc")], "{}") }
     });
-    register_extension(&world.internet.tls, &address).await.unwrap();
+    register_extension(&address).await.unwrap();
     let (register, next) = (requests.recv().await.unwrap(), requests.recv().await.unwrap());
     assert_eq!(
         (register.uri().path(), &register.body()[..]),
@@ -35,10 +34,10 @@ async fn an_extension_is_registered_and_asks_for_its_first_event() {
 
 #[tokio::test]
 async fn a_missing_extensions_api_is_an_error_to_pass_over_and_no_panic() {
-    let (world, api) = (World::new().await, Listener::bind(0).unwrap());
+    let api = Listener::bind(0).unwrap();
     let address = format!("127.0.0.1:{}", api.port);
     let _api = api.serve(None, |_| async { empty(404) });
-    assert!(register_extension(&world.internet.tls, &address).await.is_err());
+    assert!(register_extension(&address).await.is_err());
 }
 
 #[test]

@@ -6,8 +6,8 @@ use postroom_core::time::{DAY, Timestamp};
 use postroom_stack::Function;
 use postroom_stack::data_dir::write_atomically;
 use postroom_stack::http_server::{Listener, respond};
-use postroom_stack::lambda::Gateway;
-use serde_json::json;
+use postroom_stack::lambda::{Gateway, StreamReader};
+use serde_json::{Value, json};
 
 use crate::harness::cli::{Finished, postroom};
 use crate::harness::faults::DENIED;
@@ -36,9 +36,11 @@ async fn rooms_are_created_listed_shown_and_updated() {
 #[tokio::test]
 async fn a_mistake_gets_an_error_that_names_its_cause() {
     let world = World::new().await;
-    let cases: [(&[&str], &str); 12] = [
+    let cases: [(&[&str], &str); 14] = [
+        (&["rooms", "create", "ping"], "API Gateway answers /ping"),
+        (&["rooms", "create", "SPing"], "API Gateway answers /sping"),
         (&["rooms", "create", "feedback"], "exists already"),
-        (&["rooms", "create", "No Spaces"], "lower-case letters"),
+        (&["rooms", "create", "No Spaces"], "1 to 64 letters, digits"),
         (&["rooms", "update", "feedback"], "nothing to change"),
         (&["rooms", "update", "feedback", "--keep", "1h"], "at least a day"),
         (&["members", "list", "nowhere"], "no room named nowhere"),
@@ -188,6 +190,23 @@ async fn redrive_puts_dead_jobs_and_failed_stream_batches_back_to_work() {
 }
 
 #[tokio::test]
+async fn redrive_reads_a_failed_batch_whose_payload_is_a_string_or_an_object() {
+    for as_payload in [|batch: Value| batch.to_string().into(), |batch: Value| batch] {
+        let world = World::new().await;
+        let [alice, bob] = world.members(["alice", "bob"]).await;
+        world.say(&alice, "hello").await;
+        world.take_jobs().await;
+        let batch = json!({"Records": StreamReader::new(&world.stack).read().await.unwrap()});
+        let failure = json!({"version": "1.0", "payload": as_payload(batch)}).to_string();
+        write_atomically(&world.stack.dir.failed_batches().join("1.json"), failure.as_bytes()).unwrap();
+
+        assert_eq!(world.cli_json(&["redrive"]).await["batches"], 1);
+        world.settle().await;
+        assert_eq!(bob.texts(), ["hello"]);
+    }
+}
+
+#[tokio::test]
 async fn redrive_leaves_what_it_cannot_read_unless_told_to_discard_it() {
     let world = World::new().await;
     let batch = world.stack.dir.failed_batches().join("1.json");
@@ -252,7 +271,7 @@ async fn doctor_passes_a_sound_stack_and_names_what_is_wrong_with_the_keys() {
 async fn doctor_notices_a_gateway_that_changes_the_body() {
     let (world, proxy) = (World::on_loopback().await, Listener::bind(0).unwrap());
     let base_url = proxy.url().unwrap();
-    let gateway = Gateway::new(&world.stack, &world.wiring).unwrap();
+    let gateway = Gateway::new(&world.stack, &world.wiring).await.unwrap();
     let _proxy = proxy.serve(None, move |request| {
         gateway.clone().handle(request.map(|body| body.trim_ascii().to_vec().into()))
     });

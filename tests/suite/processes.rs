@@ -15,7 +15,7 @@ use serde_json::json;
 use tempfile::tempdir;
 
 use crate::harness::cli::{Finished, Running, postroom};
-use crate::harness::{Answer, Peer, World, url};
+use crate::harness::{Answer, Peer, World, until, url};
 
 async fn start_dev(folder: &Path, args: &[&str], settings: &[(&str, &str)]) -> (Running, ParticipantUrl) {
     let mut dev =
@@ -164,6 +164,46 @@ async fn a_damaged_or_foreign_file_in_the_data_folder_is_named_and_left_alone() 
             .await
             .assert_fails_with(file);
         assert_eq!(std::fs::read(folder.path().join(file)).unwrap(), b"mine");
+    }
+}
+
+#[tokio::test]
+async fn a_truncated_secret_or_table_is_named_and_no_new_table_is_made() {
+    let world = World::on_loopback().await;
+    let (endpoint, folder) = (world.stack.setting("AWS_ENDPOINT_URL_DYNAMODB"), tempdir().unwrap());
+    let (alice, _server) = world.peer_on_loopback("alice");
+    for (file, length, engine) in [
+        ("secret", 40, &[][..]),
+        ("secret", 63, &["--dynamodb-endpoint", &endpoint]),
+        ("table.sqlite", 0, &[]),
+    ] {
+        let (mut dev, room) = start_dev(folder.path(), engine, &[]).await;
+        post(&world, &room, &alice, &length.to_string(), &PayloadJson::text("hello")).await.assert_accepted();
+        dev.line_with("jobs queued").await;
+        dev.stop(Signal::SIGTERM).await;
+
+        let path = folder.path().join(".postroom").join(file);
+        let whole = std::fs::read(&path).unwrap();
+        std::fs::write(&path, &whole[..length]).unwrap();
+        Finished::of(postroom(folder.path(), &["dev", "--port", "0"]).args(engine))
+            .await
+            .assert_fails_with(&format!("{file} is damaged"));
+        std::fs::write(&path, whole).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn dev_deletes_the_stream_records_that_it_has_handled() {
+    let (world, folder) = (World::on_loopback().await, tempdir().unwrap());
+    let ((mut dev, room), (alice, _server)) =
+        (start_dev(folder.path(), &[], &[]).await, world.peer_on_loopback("alice"));
+    let sqlite = rusqlite::Connection::open(folder.path().join(".postroom/table.sqlite")).unwrap();
+    let records =
+        || sqlite.query_row("SELECT COUNT(*) FROM _stream_records", [], |row| row.get::<_, u32>(0)).unwrap();
+    for id in ["1", "2", "3"] {
+        post(&world, &room, &alice, id, &PayloadJson::text("hello")).await.assert_accepted();
+        dev.line_with("jobs queued").await;
+        until("only the last record to be left", async || records() == 1).await;
     }
 }
 

@@ -1,17 +1,19 @@
 //! What ingest answers, row by row, and what it stores.
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use http::Request;
 use postroom_core::post::PostKind;
 use postroom_core::posta::SIGNATURE_HEADER;
 use postroom_core::posta::outgoing::Signed;
 use postroom_core::posta::payload::PayloadJson;
 use postroom_stack::Function;
+use postroom_stack::http_server::respond;
 use postroom_stack::lambda::http_event;
+use postroom_stack::participant;
 use serde_json::{Value, json};
 
-use crate::harness::{Answer, World, seconds};
+use crate::harness::{Answer, Reply, World, seconds, url};
 
 #[tokio::test]
 async fn the_actor_document_is_served_from_memory_with_caching_headers() {
@@ -36,7 +38,7 @@ async fn the_actor_document_is_served_from_memory_with_caching_headers() {
 #[tokio::test]
 async fn an_unknown_room_is_404_and_an_unknown_method_405() {
     let world = World::new().await;
-    for path in ["", "/nowhere", "/feedback/more", "/other/feedback", "/Feedback", "/%00"] {
+    for path in ["", "/nowhere", "/feedback/more", "/other/feedback", "/%00"] {
         let request = world.client.post(format!("{}{path}", world.stack.base_url));
         Answer::of(request.send().await.unwrap()).await.assert_refused(404, "not-found", "no room");
     }
@@ -114,7 +116,7 @@ async fn the_signature_header_must_be_there_once_and_decodable() {
         (&[], "missing"),
         (&[&good, &good], "repeated"),
         (&["not base64"], "base64"),
-        (&[good.trim_end_matches('=')], "padded"),
+        (&[&good[4..]], "64 bytes"),
     ];
     for (headers, cause) in cases {
         let request = world.client.post(world.room_url.as_str()).body(signed.body.clone());
@@ -292,4 +294,61 @@ async fn no_event_that_a_caller_can_cause_makes_ingest_panic() {
         event["headers"]["x-forwarded-proto"] = "not a scheme".into();
         assert_eq!(world.gateway.invoke(event).await.unwrap().status(), status, "{place}");
     }
+}
+
+#[tokio::test]
+async fn a_signature_in_another_base64_is_accepted_and_members_get_it_in_the_standard_one() {
+    let world = World::new().await;
+    let [alice, bob] = world.members(["alice", "bob"]).await;
+    let signed = world.sign(&alice, &PayloadJson::text("hello"));
+    let request = world
+        .client
+        .post(world.room_url.as_str())
+        .header(SIGNATURE_HEADER, URL_SAFE_NO_PAD.encode(signed.signature.bytes()));
+    Answer::of(request.body(signed.body).send().await.unwrap()).await.assert_accepted();
+    world.settle().await;
+    assert_eq!(bob.arrivals()[0].envelope["payload"]["signature"], STANDARD.encode(signed.signature.bytes()));
+}
+
+#[tokio::test]
+async fn a_byte_order_mark_is_named() {
+    let world = World::new().await;
+    let alice = world.peer("alice");
+    let envelope = format!("\u{feff}{}", world.envelope(&alice));
+    let utf16 = |order: fn(u16) -> [u8; 2]| envelope.encode_utf16().flat_map(order).collect::<Vec<u8>>();
+    for body in [envelope.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        world.post_bytes(&alice, body).await.assert_refused(400, "malformed-envelope", "byte order mark");
+    }
+    let document = format!("\u{feff}{}", alice.me().document().to_json());
+    alice.serve_as_document(Some(Reply::with(move || respond(200, &[], document.clone()))));
+    world.post(&alice, &PayloadJson::join()).await.assert_refused(
+        502,
+        "actor-doc-unavailable",
+        "byte order mark",
+    );
+}
+
+#[tokio::test]
+async fn a_rooms_name_may_be_written_in_any_case() {
+    let world = World::new().await;
+    let ([alice, bob], typed) =
+        (world.members(["alice", "bob"]).await, url("https://rooms.example.net/FeedBack"));
+    let served = Answer::of(world.client.get(typed.as_str()).send().await.unwrap()).await;
+    assert_eq!(served.json()["url"], world.room_url.as_str());
+
+    let signed = alice.me().sign(&typed, "1", &PayloadJson::text("hello"), world.now());
+    for (address, status) in [(&typed, 204), (&world.room_url, 409)] {
+        assert_eq!(participant::send(&world.client, address, signed.clone()).await.unwrap().status(), status);
+    }
+    world.settle().await;
+    assert_eq!(bob.texts(), ["hello"]);
+    world.post_with(&alice, "sender", typed.as_str()).await.assert_refused(
+        401,
+        "bad-signature",
+        "the recipient itself",
+    );
+
+    assert_eq!(world.cli_json(&["rooms", "create", "News"]).await["url"], "https://rooms.example.net/news");
+    world.cli(&["rooms", "create", " NEWS "]).await.assert_fails_with("a room named news exists already");
+    assert_eq!(world.cli_json(&["members", "list", "FEEDBACK"]).await.as_array().unwrap().len(), 2);
 }

@@ -7,8 +7,10 @@ use postroom_core::posta::payload::PayloadJson;
 use postroom_runtime::metrics::Metric;
 use postroom_runtime::settings::Settings;
 use postroom_stack::Function::{Deliver, Fanout, Ingest};
+use postroom_stack::http_server::Listener;
 use postroom_store::retry::Backoff;
-use postroom_store::{Aws, StopReason, StoreError, Table};
+use postroom_store::{Aws, AwsConfig, StopReason, StoreError, Table, http_connector};
+use tokio::io::AsyncReadExt;
 
 use crate::harness::clock::Sleeps;
 use crate::harness::faults::{AwsFault, DENIED, SERVER_ERROR, THROTTLED};
@@ -16,10 +18,9 @@ use crate::harness::tap::ALWAYS;
 use crate::harness::{Reply, World, patiently, seconds};
 
 /// The table as ingest has it, but with no deadline.
-fn table(world: &World) -> Table {
-    let aws =
-        Aws::from_settings(&world.stack.settings, &world.wiring.platform, world.tap.client(Ingest)).unwrap();
-    Table::from_settings(&aws, &world.stack.settings).unwrap()
+async fn table(world: &World) -> Table {
+    let aws = world.stack.connect(&world.wiring.platform, world.tap.client(Ingest)).await;
+    Table::new(&aws, &world.stack.setting("POSTROOM_TABLE"))
 }
 
 async fn stop_of(world: &World, table: &Table) -> StopReason {
@@ -51,7 +52,7 @@ fn the_wait_doubles_up_to_the_cap_and_cannot_overflow() {
 async fn a_sustained_error_is_retried_with_doubling_waits_and_then_escalates() {
     let world = World::with(&[("POSTROOM_STORE_BACKOFF", "2s"), ("POSTROOM_STORE_MAX_BACKOFF", "10s")]).await;
     world.tap.inject(Ingest, "GetItem", THROTTLED, ALWAYS);
-    assert_eq!(stop_of(&world, &table(&world)).await, StopReason::Exhausted);
+    assert_eq!(stop_of(&world, &table(&world).await).await, StopReason::Exhausted);
     assert_eq!(world.tap.count(Ingest, "GetItem"), 6, "the SDK adds no retries of its own");
     assert_jittered(&world.clock.take_sleeps(), &[2, 4, 8, 10, 10].map(seconds));
 }
@@ -60,14 +61,14 @@ async fn a_sustained_error_is_retried_with_doubling_waits_and_then_escalates() {
 async fn zero_retries_fails_at_the_first_error() {
     let world = World::with(&[("POSTROOM_STORE_MAX_RETRIES", "0")]).await;
     world.tap.inject(Ingest, "GetItem", THROTTLED, 1);
-    assert_eq!(stop_of(&world, &table(&world)).await, StopReason::Exhausted);
+    assert_eq!(stop_of(&world, &table(&world).await).await, StopReason::Exhausted);
     assert_eq!((world.tap.count(Ingest, "GetItem"), world.clock.take_sleeps()), (1, vec![]));
 }
 
 #[tokio::test]
 async fn transient_errors_are_retried_and_others_are_not() {
     let world = World::new().await;
-    let table = table(&world);
+    let table = table(&world).await;
     let codes = [
         "ProvisionedThroughputExceededException",
         "RequestLimitExceeded",
@@ -127,7 +128,8 @@ async fn shutdown_ends_a_wait_at_once() {
     let world = World::new().await;
     world.clock.set_sleeps(Sleeps::Last);
     world.tap.inject(Ingest, "GetItem", THROTTLED, ALWAYS);
-    let (stop, ()) = join(stop_of(&world, &table(&world)), async {
+    let table = table(&world).await;
+    let (stop, ()) = join(stop_of(&world, &table), async {
         patiently("a wait to begin", world.clock.sleep_began.notified()).await;
         world.wiring.platform.shutdown.cancel();
     })
@@ -139,9 +141,12 @@ async fn shutdown_ends_a_wait_at_once() {
 async fn no_wait_begins_that_would_pass_the_deadline() {
     let world = World::with(&[("POSTROOM_STORE_BACKOFF", "20s")]).await;
     world.tap.inject(Ingest, "GetItem", THROTTLED, ALWAYS);
-    assert_eq!(stop_of(&world, &table(&world).until(world.now() + seconds(10))).await, StopReason::Deadline);
+    assert_eq!(
+        stop_of(&world, &table(&world).await.until(world.now() + seconds(10))).await,
+        StopReason::Deadline
+    );
     assert!(world.clock.take_sleeps().is_empty());
-    assert_eq!(stop_of(&world, &table(&world).until(world.now())).await, StopReason::Deadline);
+    assert_eq!(stop_of(&world, &table(&world).await.until(world.now())).await, StopReason::Deadline);
     assert_eq!(world.tap.count(Ingest, "GetItem"), 1, "nor does a call begin with no time left");
 }
 
@@ -213,4 +218,20 @@ async fn what_a_batch_left_undone_is_done_again_and_the_rest_is_not() {
         (world.tap.count(Deliver, "BatchGetItem"), world.tap.count(Deliver, "SendMessageBatch")),
         (2, 2)
     );
+}
+
+#[tokio::test]
+async fn a_connection_that_closes_before_its_answer_is_retried() {
+    let (world, listener) = (World::new().await, Listener::bind(0).unwrap());
+    let endpoint = format!("http://127.0.0.1:{}", listener.port);
+    let _server = listener.accept(|mut stream| async move {
+        let mut request = Vec::new();
+        while !request.ends_with(b"}") && stream.read_buf(&mut request).await.unwrap() > 0 {}
+    });
+    let settings =
+        world.stack.settings.iter().chain([("AWS_ENDPOINT_URL_DYNAMODB", endpoint.as_str())]).collect();
+    let aws =
+        Aws::connect(&AwsConfig::from_settings(&settings).unwrap(), &world.wiring.platform, http_connector())
+            .await;
+    assert_eq!(stop_of(&world, &Table::new(&aws, "rooms")).await, StopReason::Exhausted);
 }

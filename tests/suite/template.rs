@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use postroom_core::delivery::job::Lane;
+use postroom_core::format::Formats;
 use postroom_core::limits::JOB_MEMBERS;
-use postroom_outbound::{FETCH_TIMEOUT, MAX_CALLS, POST_TIMEOUT};
+use postroom_outbound::MAX_CALLS;
+use postroom_outbound::posta::{FETCH_TIMEOUT, POST_TIMEOUT};
 use postroom_runtime::logs;
 use postroom_runtime::metrics::{EmbeddedMetrics, Metric, NAMESPACE};
 use postroom_runtime::settings::Settings;
 use postroom_stack::Function;
 use postroom_stack::http_server::{Listener, respond};
-use postroom_store::{Aws, CALL_TIMEOUT};
+use postroom_store::{Aws, AwsConfig, CALL_TIMEOUT};
 use serde_json::{Value, json};
 
 use crate::harness::faults::AwsFault;
@@ -58,13 +60,33 @@ async fn start_as_deployed(world: &World, function: Function) -> Settings {
 
     logs::filter(&settings).unwrap();
     EmbeddedMetrics::from_settings(&settings).unwrap();
-    let aws = Aws::from_settings(&settings, &world.wiring.platform, world.tap.client(function)).unwrap();
-    let peers = || (world.wiring.peers)(settings.url_policy().unwrap()).unwrap();
+    let connect = async |config: &AwsConfig| {
+        Aws::connect(config, &world.wiring.platform, world.tap.client(function)).await
+    };
+    let client = |url_policy| (world.wiring.outbound)(url_policy).unwrap();
     match function {
-        Function::Ingest => postroom_ingest::Ingest::new(&settings, &aws, peers()).unwrap().warm_up().await,
-        Function::Fanout => postroom_fanout::Fanout::new(&settings, &aws).unwrap().warm_up().await,
+        Function::Ingest => {
+            let config = postroom_ingest::Config::from_settings(&settings).unwrap();
+            postroom_ingest::Ingest::new(
+                config.clone(),
+                &connect(&config.aws).await,
+                client(config.url_policy),
+            )
+            .warm_up()
+            .await
+        }
+        Function::Fanout => {
+            let config = postroom_fanout::Config::from_settings(&settings).unwrap();
+            postroom_fanout::Fanout::new(&config, &connect(&config.aws).await).warm_up().await
+        }
         Function::Deliver => {
-            postroom_deliver::Deliver::new(&settings, &aws, peers()).await.unwrap().warm_up().await
+            let config = postroom_deliver::Config::from_settings(&settings).unwrap();
+            let aws = connect(&config.aws).await;
+            postroom_deliver::Deliver::new(config.clone(), &aws, client(config.url_policy))
+                .await
+                .unwrap()
+                .warm_up()
+                .await
         }
     }
     settings
@@ -191,9 +213,11 @@ fn partial_failures_are_reported_and_state_survives_the_stack() {
 
 #[test]
 fn the_alarms_watch_metrics_that_the_functions_emit() {
-    for (alarm, metric) in
-        [("RemovalsAlarm", Metric::MembersRemoved), ("InternalErrorsAlarm", Metric::InternalErrors)]
-    {
+    for (alarm, metric) in [
+        ("RemovalsAlarm", Metric::MembersRemoved),
+        ("InternalErrorsAlarm", Metric::InternalErrors),
+        ("AbandonedDeliveriesAlarm", Metric::DeliveriesAbandoned),
+    ] {
         let property = |path| TEMPLATE.property::<String>(alarm, path).unwrap();
         assert_eq!(
             ["Namespace", "MetricName", "Dimensions/0/Name"].map(property),
@@ -204,4 +228,45 @@ fn the_alarms_watch_metrics_that_the_functions_emit() {
             TEMPLATE.0["Globals"]["Function"]["Environment"]["Variables"]["POSTROOM_STACK"]["Ref"]
         );
     }
+}
+
+#[test]
+fn throttles_of_every_function_and_failed_stream_batches_raise_alarms() {
+    let queries: Vec<Value> = TEMPLATE.property("ThrottlesAlarm", "Metrics").unwrap();
+    let watched: Vec<Value> = queries
+        .iter()
+        .filter_map(|query| query.get("MetricStat"))
+        .map(|stat| stat["Metric"].clone())
+        .collect();
+    let throttles = |function: Function| {
+        let dimension = json!({"Name": "FunctionName", "Value": {"Ref": function.resource()}});
+        json!({"Namespace": "AWS/Lambda", "MetricName": "Throttles", "Dimensions": [dimension]})
+    };
+    assert_eq!(watched, Function::ALL.map(throttles));
+
+    // A trigger reports this metric only if it is asked to.
+    let trigger: String = TEMPLATE.property("FailedBatchesAlarm", "Dimensions/0/Value/Ref").unwrap();
+    assert_eq!(TEMPLATE.property::<Vec<String>>(&trigger, "MetricsConfig/Metrics").unwrap(), ["EventCount"]);
+    assert!(TEMPLATE.property::<Value>(&trigger, "DestinationConfig/OnFailure").is_ok());
+}
+
+#[test]
+fn the_defaults_fit_a_new_account_in_any_region_and_every_concurrency_is_one_that_lambda_takes() {
+    let [first, retry] = [Lane::First, Lane::Retry].map(|lane| TEMPLATE.queue(lane).unwrap());
+    assert_eq!((first.concurrency, retry.concurrency), (4, 2));
+    let burst = TEMPLATE.0["Parameters"]["ThrottleBurst"]["Default"].as_u64().unwrap() as usize;
+    assert!((first.concurrency * first.batch_size * JOB_MEMBERS..=1250).contains(&burst));
+
+    for value in TEMPLATE.0["Parameters"]["DeliverConcurrency"]["AllowedValues"].as_array().unwrap() {
+        let instances = &TEMPLATE.0["Mappings"]["DeliverInstances"][value.as_str().unwrap()];
+        assert_eq!(instances["Jobs"].to_string(), value.as_str().unwrap());
+        assert!(
+            ["Jobs", "Retries"].iter().all(|lane| (2..=1000).contains(&instances[lane].as_u64().unwrap()))
+        );
+    }
+}
+
+#[test]
+fn the_formats_output_says_what_this_release_reads() {
+    assert_eq!(TEMPLATE.0["Outputs"]["Formats"]["Value"], Formats::current().to_string());
 }

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
-use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture};
+use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector};
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use parking_lot::Mutex;
 use postroom_runtime::logs;
 use postroom_runtime::settings::Settings;
-use postroom_stack::Function;
-use postroom_store::AwsHttp;
+use postroom_stack::{Function, call_buffered};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -56,7 +55,7 @@ impl Meter {
 
 #[derive(Debug)]
 pub struct Metered {
-    pub http: AwsHttp,
+    pub http: SharedHttpConnector,
     pub meter: Meter,
     pub function: Function,
 }
@@ -74,9 +73,9 @@ impl HttpConnector for Metered {
         let asking = body.replacen('{', r#"{"ReturnConsumedCapacity":"TOTAL","#, 1);
         request.headers_mut().insert("content-length", asking.len().to_string());
         *request.body_mut() = asking.into();
-        let (answer, meter) = (self.http.call(request), self.meter.clone());
+        let (http, meter) = (self.http.clone(), self.meter.clone());
         HttpConnectorFuture::new(async move {
-            let answer = answer.await?;
+            let answer = call_buffered(&http, request).await?;
             let reported = reported_units(answer.body().bytes().unwrap_or_default()).unwrap_or(0.0);
             // AWS also bills a missing item and a failed condition, which an engine may not report.
             let items = body.matches(r#""pk":{"#).count().max(1) as f64;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::post::{Post, PostKind};
 use postroom_core::posta::keys::Encoded;
@@ -18,13 +19,13 @@ use postroom_stack::lambda::{Gateway, Pollers};
 use postroom_stack::participant::{self, Participant};
 use postroom_stack::template::Template;
 use postroom_stack::{Function, Options, Stack, Wiring};
-use postroom_store::AwsHttp;
+use postroom_store::http_connector;
 use tempfile::TempDir;
 
 use super::members::Members;
 use super::meter::{Counts, LogBytes, Meter, Metered};
 use super::timing::{Stopwatch, Timed};
-use crate::commands::dev::ROOM;
+use crate::args::DEFAULT_ROOM;
 
 const TEXT_BYTES: usize = 200;
 
@@ -59,7 +60,7 @@ impl<'a> Pipeline<'a> {
         let (listener, authors_listener) = (Listener::bind(0)?, Listener::bind(0)?);
         let stack =
             Arc::new(Stack::start(Options::in_memory(dir.path(), listener.url()?)?, &platform).await?);
-        let room: RoomName = ROOM.parse()?;
+        let room: RoomName = DEFAULT_ROOM.parse()?;
         let room_url = stack.ensure_room(&room).await?;
         let unlimited = |room: &mut Room| {
             room.limits = RoomLimits { max_members: u32::MAX, sender_rate: u32::MAX, host_rate: u32::MAX };
@@ -69,15 +70,15 @@ impl<'a> Pipeline<'a> {
         *members.log.room_key.write() = settings.keys.first().map(|key| key.public_key);
         stack.table.seed_members(&room, &members.urls).await?;
 
-        let (http, counted, invoked) = (AwsHttp::new(&members.tls)?, meter.clone(), meter.clone());
+        let (http, counted, invoked) = (http_connector(), meter.clone(), meter.clone());
         let wiring = Wiring {
             aws_http: Arc::new(move |function| {
-                AwsHttp::share(Metered { http: http.clone(), meter: counted.clone(), function })
+                SharedHttpConnector::new(Metered { http: http.clone(), meter: counted.clone(), function })
             }),
-            ..Wiring::new(&platform, members.tls.clone(), members.resolver.clone())?
+            ..Wiring::new(&platform, members.tls.clone(), members.resolver.clone())
         };
         let (gateway, fanout) =
-            (Gateway::new(&stack, &wiring)?, stack.fanout(&wiring)?.with_job_size(job_size));
+            (Gateway::new(&stack, &wiring).await?, stack.fanout(&wiring).await?.with_job_size(job_size));
         let invoked = Arc::new(move |function, bytes| invoked.invoked(function, bytes));
         let pollers = Pollers::start_with(&stack, &wiring, &gateway, fanout, invoked).await?;
 

@@ -25,6 +25,8 @@ const TRANSFER: f64 = 0.09;
 
 // Per month.
 const SECRET: f64 = 0.40;
+const ALARM_METRIC: f64 = 0.10;
+const FREE_ALARM_METRICS: usize = 10;
 
 // The model's assumptions.
 const MEMBER_SECONDS: f64 = 0.200;
@@ -86,8 +88,10 @@ pub fn transfer(run: &Measured) -> f64 {
     run.request_bytes as f64 * TRANSFER / 1e3
 }
 
-pub fn idle_month() -> f64 {
-    SECRET + IDLE_POLLS / 1e6 * SQS_REQUEST
+/// CloudWatch's free alarms are taken off, since they are free for as long as the account lasts.
+pub fn idle_month(template: &Template) -> f64 {
+    let alarms = template.alarm_metrics().saturating_sub(FREE_ALARM_METRICS);
+    SECRET + IDLE_POLLS / 1e6 * SQS_REQUEST + alarms as f64 * ALARM_METRIC
 }
 
 fn megabytes(template: &Template, function: Function) -> Result<f64> {

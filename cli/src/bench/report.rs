@@ -112,7 +112,7 @@ impl Report {
                 logs_usd_per_million: prices::logs(paced),
                 transfer_usd_per_million: prices::transfer(paced),
                 room_of_ten_request_usd_per_million: prices::requests(ten),
-                idle_month_usd: prices::idle_month(),
+                idle_month_usd: prices::idle_month(template),
             },
             ratio_to_bare_loop: baselines.map(|baselines| rate / baselines.bare_loop.per_second()),
             ratio_to_one_member_per_job: baselines

@@ -2,14 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use postroom_core::ban::{self, BanTarget};
+use postroom_core::ban::BanTarget;
 use postroom_core::url::ParticipantUrl;
-use serde::Serialize;
-use serde_json::json;
+use postroom_ops::bans::BanDetails;
 
-use crate::args::RoomArg;
-use crate::operator::{Operator, typed_url};
-use crate::output::{self, Row, count};
+use crate::args::{RoomArg, typed_url};
+use crate::operator::Operator;
+use crate::output::{Row, count};
 
 #[derive(Debug, Args)]
 pub struct Target {
@@ -35,25 +34,7 @@ pub struct Bans {
     room: RoomArg,
 }
 
-#[derive(Serialize)]
-struct BanRow {
-    kind: &'static str,
-    target: String,
-    banned_at: String,
-    reason: Option<String>,
-}
-
-impl From<ban::Ban> for BanRow {
-    fn from(ban: ban::Ban) -> Self {
-        let (kind, target) = match ban.target {
-            BanTarget::Url(url) => ("url", url.to_string()),
-            BanTarget::Host(domain) => ("host", domain.to_string()),
-        };
-        Self { kind, target, banned_at: ban.banned_at.to_string(), reason: ban.reason }
-    }
-}
-
-impl Row for BanRow {
+impl Row for BanDetails {
     const HEADINGS: &'static [&'static str] = &["KIND", "TARGET", "BANNED", "REASON"];
 
     fn cells(&self) -> Vec<String> {
@@ -77,14 +58,11 @@ impl Target {
     }
 
     pub async fn unban(self, operator: &Operator) -> Result<()> {
-        let (target, room) = (self.parse()?, operator.room(&self.room).await?.name);
-        ensure!(
-            operator.table.unban(&room, &target).await?,
-            "there is no ban of {target}; `postroom bans {room}` shows the bans, and a host's is lifted with --host"
-        );
+        let target = self.parse()?;
+        let lifted = operator.ops.unban(&operator.room(&self.room).await?, target).await?;
         operator.out.done(
-            &json!({"unbanned": target}),
-            &format!("Lifted the ban of {target}. Former members join again by posting."),
+            &lifted,
+            &format!("Lifted the ban of {}. Former members join again by posting.", lifted.unbanned),
         )
     }
 }
@@ -100,27 +78,23 @@ fn with_domain(url: ParticipantUrl) -> Result<ParticipantUrl> {
 
 impl Ban {
     pub async fn run(self, operator: &Operator) -> Result<()> {
-        let (target, room) = (self.target.parse()?, operator.room(&self.target.room).await?.name);
-        operator.out.confirm(&format!("Ban {target} from {room}? An unban does not bring members back."))?;
-        let mut ban = operator.table.ban_of(&room, &target).await?.unwrap_or(ban::Ban {
-            target,
-            banned_at: operator.now(),
-            reason: None,
-        });
-        ban.reason = self.reason.or(ban.reason);
-        let progress = output::progress("Sweeping members", Some(operator.table.member_count(&room).await?));
-        let removed = operator.table.ban(&room, &ban, |members| progress.inc(members as u64)).await;
-        drop(progress);
-        let removed =
-            removed.context("the ban may be incomplete; run the same command again to finish it")?;
-        let sentence = format!("Banned {}, and removed {}.", ban.target, count(removed, "member"));
-        operator.out.done(&json!({"banned": ban.target, "members_removed": removed}), &sentence)
+        let (target, room) = (self.target.parse()?, operator.room(&self.target.room).await?);
+        operator
+            .out
+            .confirm(&format!("Ban {target} from {}? An unban does not bring members back.", room.name))?;
+        let mut ban = operator.ops.ban(&room, target, self.reason).await?;
+        if let Some(sweep) = &ban.sweep {
+            ban.members_removed += operator.finish(&room.name, sweep).await?.members_removed;
+        }
+        operator.out.done(
+            &ban,
+            &format!("Banned {}, and removed {}.", ban.banned, count(ban.members_removed, "member")),
+        )
     }
 }
 
 impl Bans {
     pub async fn run(self, operator: &Operator) -> Result<()> {
-        let bans = operator.table.bans(&operator.room(&self.room).await?.name).await?;
-        operator.out.list(&bans.into_iter().map(BanRow::from).collect::<Vec<_>>(), "No bans.")
+        operator.out.list(&operator.ops.list_bans(&operator.room(&self.room).await?).await?, "No bans.")
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use postroom_core::delivery::schedule::RetrySchedule;
-use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_core::url::ParticipantUrl;
 use postroom_outbound::SystemResolver;
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
@@ -18,12 +18,10 @@ use postroom_stack::lambda::{Gateway, Pollers};
 use postroom_stack::{Options, Stack, Wiring};
 
 use super::samples::sample_members;
-use crate::args::DataDirArg;
-use crate::operator::system_tls;
+use crate::args::{DEFAULT_ROOM, DataDirArg, public_url};
+use crate::http::system_tls;
 use crate::output::say;
 use crate::terminal_log;
-
-pub const ROOM: &str = "feedback";
 
 /// How long open requests have to end, after a signal. Those that wait to retry the store end at once.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
@@ -50,10 +48,6 @@ pub struct Dev {
     /// The HTTPS URL of a tunnel to this port. Only public participants are then permitted
     #[arg(long, value_name = "URL", value_parser = public_url)]
     public_url: Option<ParticipantUrl>,
-}
-
-pub fn public_url(typed: &str) -> Result<ParticipantUrl> {
-    Ok(ParticipantUrl::parse_typed(typed, UrlPolicy::Public)?)
 }
 
 fn endpoint(typed: &str) -> Result<String> {
@@ -106,9 +100,9 @@ async fn start(
     platform: &Platform,
 ) -> Result<impl Sized> {
     let stack = Arc::new(start_stack(options, platform).await?);
-    let wiring = Wiring::new(platform, system_tls()?, Arc::new(SystemResolver))?;
-    let room = stack.ensure_room(&ROOM.parse()?).await?;
-    let gateway = Gateway::new(&stack, &wiring)?;
+    let wiring = Wiring::new(platform, system_tls()?, Arc::new(SystemResolver));
+    let room = stack.ensure_room(&DEFAULT_ROOM.parse()?).await?;
+    let gateway = Gateway::new(&stack, &wiring).await?;
     let pollers = Pollers::start(&stack, &wiring, &gateway).await?;
     stack.dir.write_environment(&stack.settings)?;
 
@@ -119,7 +113,7 @@ async fn start(
         Vec::new()
     });
     let port = listener.port;
-    let server = listener.serve(None, move |request| {
+    let server = listener.serve_publicly(platform.clock.clone(), move |request| {
         let (gateway, samples, open) = (gateway.clone(), samples.clone(), open.clone());
         async move {
             let _open = open.read().await;

@@ -1,66 +1,42 @@
 //! `postroom doctor`. It stores nothing and sends nothing to members.
 
-use std::sync::Arc;
-use std::time::Duration;
+use anyhow::{Context, Result, anyhow, ensure};
+use aws_sdk_lambda::operation::get_event_source_mapping::GetEventSourceMappingOutput as Trigger;
+use postroom_core::format::Formats;
+use postroom_ops::capacity::Capacity;
+use postroom_ops::checks::{Check, Finding};
+use postroom_ops::rooms::RoomDetails;
+use postroom_outbound::GuardedClient;
 
-use anyhow::{Context, Result, ensure};
-use postroom_core::posta::outgoing::{Draft, Signed};
-use postroom_core::posta::payload::PayloadJson;
-use postroom_core::room::Room;
-use postroom_core::secret::StackSecret;
-use postroom_ingest::{RECEIVED_HEADER, ROOM_FRESH_FOR, fingerprint};
-use postroom_outbound::{GuardedClient, Peers, SystemResolver};
-use postroom_stack::participant;
-use serde::Serialize;
-
-use crate::operator::{Deployment, Operator, system_tls};
+use crate::hints;
+use crate::operator::{Deployment, FunctionReport, FunctionState, Operator};
 use crate::output::{Row, count, note};
-
-#[derive(Serialize)]
-struct Check {
-    check: String,
-    ok: bool,
-    detail: String,
-}
-
-impl Check {
-    fn new(check: String, finding: Result<String>) -> Self {
-        Self { check, ok: finding.is_ok(), detail: finding.unwrap_or_else(|error| format!("{error:#}")) }
-    }
-}
 
 impl Row for Check {
     const HEADINGS: &'static [&'static str] = &["RESULT", "CHECK", "DETAIL"];
 
     fn cells(&self) -> Vec<String> {
-        vec![if self.ok { "ok" } else { "FAILED" }.to_owned(), self.check.clone(), self.detail.clone()]
+        let result = match (self.ok, self.warning) {
+            (false, _) => "FAILED",
+            (true, true) => "WARNING",
+            (true, false) => "ok",
+        };
+        vec![result.to_owned(), self.check.clone(), self.detail.clone()]
     }
 }
 
 pub async fn run(operator: &Operator) -> Result<()> {
-    let (rooms, secret, tls) = (operator.table.rooms().await?, operator.secret().await?, system_tls()?);
-    // The very client that deliver checks the keys with.
-    let peers = GuardedClient::new(
-        &tls,
-        Arc::new(SystemResolver),
-        operator.settings.url_policy()?,
-        operator.aws.platform().clock.clone(),
-    )?;
-    let client = tls.client().timeout(Duration::from_secs(10)).build()?;
-
-    let mut checks = Vec::new();
-    for room in &rooms {
-        checks
-            .push(Check::new(format!("keys of {}", room.name), keys(operator, room, &secret, &peers).await));
-    }
-    checks.push(Check::new("gateway".to_owned(), gateway(operator, rooms.first(), &secret, &client).await));
+    let client = GuardedClient::system(operator.config.url_policy, operator.aws.platform().clock.clone());
+    let mut checks = operator.ops.check_rooms(&client.map_err(|error| anyhow!(error))?).await?;
+    let rooms = operator.ops.list_rooms().await?;
     match &operator.deployment {
-        Some(deployment) => {
-            for name in ["StreamTrigger", "JobTrigger", "RetryTrigger"] {
-                checks.push(Check::new(name.to_owned(), trigger(operator, deployment, name).await));
-            }
-        }
+        Some(deployment) => checks.extend(check_deployment(deployment, &rooms).await),
         None => note("A local stack has no triggers to check: `postroom dev` polls for as long as it runs."),
+    }
+    for RoomDetails { room, unfinished, .. } in &rooms {
+        let warning =
+            |task| Check::advisory(format!("work on {room}"), Err(hints::for_unfinished(room, task)));
+        checks.extend(unfinished.iter().map(warning));
     }
     // A closed pipe must not hide a failure.
     let printed = operator.out.list(&checks, "");
@@ -69,69 +45,68 @@ pub async fn run(operator: &Operator) -> Result<()> {
     printed
 }
 
-async fn keys(operator: &Operator, room: &Room, secret: &StackSecret, peers: &dyn Peers) -> Result<String> {
-    for key in &room.keys {
-        let derived = secret.room_key(&room.name, &key.id)?.public_key();
-        ensure!(
-            derived == key.public_key,
-            "the stack's secret does not give the key {}; has the secret been changed?",
-            key.id
-        );
+async fn check_deployment(deployment: &Deployment, rooms: &[RoomDetails]) -> Vec<Check> {
+    let (mut checks, mut deliver_instances) = (Vec::new(), 0);
+    for name in ["StreamTrigger", "JobTrigger", "RetryTrigger"] {
+        let trigger = look_up_trigger(deployment, name).await.map_err(|error| format!("{error:#}"));
+        let limit = trigger.as_ref().ok().and_then(|trigger| trigger.scaling_config()?.maximum_concurrency());
+        deliver_instances += limit.map_or(0, |limit| limit.unsigned_abs().into());
+        checks.push(Check::required(name, trigger.and_then(|trigger| check_trigger(&trigger))));
     }
-    let (url, expected) =
-        (room.name.url_under(&operator.base_url), room.actor_document(&operator.base_url).keys);
-    let served = async || {
-        peers.document(&url).await.with_context(|| format!("{url} does not serve the actor document"))
+    checks.extend(FunctionReport::of_all(deployment).await.into_iter().map(check_function));
+    let capacity = match account_limit(deployment).await {
+        Ok(account_limit) => Capacity { account_limit, deliver_instances }.check(rooms),
+        Err(error) => Err(format!("the account's Lambda limit cannot be read: {error:#}")),
     };
-    if served().await?.keys != expected {
-        // Ingest may not have seen a change that was made a moment ago.
-        operator.aws.platform().clock.sleep(ROOM_FRESH_FOR).await;
-        ensure!(
-            served().await?.keys == expected,
-            "{url} serves other keys than the room's; is a cache or another stack behind it?"
-        );
+    checks.push(Check::advisory("concurrency", capacity));
+    checks
+}
+
+async fn look_up_trigger(deployment: &Deployment, name: &str) -> Result<Trigger> {
+    deployment
+        .lambda
+        .get_event_source_mapping()
+        .uuid(deployment.output(name)?)
+        .send()
+        .await
+        .context("cannot look it up")
+}
+
+fn check_trigger(trigger: &Trigger) -> Finding {
+    match (trigger.state().unwrap_or("unknown"), trigger.last_processing_result().unwrap_or_default()) {
+        ("Enabled", result) if result.starts_with("PROBLEM") => {
+            Err(format!("it is enabled, but reports {result}"))
+        }
+        ("Enabled", _) => Ok("enabled".to_owned()),
+        (state, _) => Err(format!(
+            "it is {state}; turn it on with `aws lambda update-event-source-mapping --enabled --uuid {}`",
+            trigger.uuid().unwrap_or_default()
+        )),
     }
-    Ok(format!("{url} serves {}", count(expected.len(), "key")))
 }
 
-/// The room is named as its own sender, so the probe is refused, with a fingerprint of what arrived.
-async fn gateway(
-    operator: &Operator,
-    room: Option<&Room>,
-    secret: &StackSecret,
-    client: &reqwest::Client,
-) -> Result<String> {
-    let room = room.context("there is no room to try it with; make one with `postroom rooms create NAME`")?;
-    let key =
-        secret.room_key(&room.name, &room.signing_key(operator.now()).context("the room has no key")?.id)?;
-    let url = room.name.url_under(&operator.base_url);
-    let awkward = PayloadJson::text("å e\u{301} 😀 \u{200f} \u{ffff} + %20 & <b> \\ \0");
-    let body = [
-        b" \r\n\t",
-        &Draft::new(&url, &key, "doctor", &awkward).sign(&url, operator.now()).body[..],
-        b"\r\n",
-    ]
-    .concat();
-    let signature = key.sign(&body);
-    let sent = fingerprint(&body, signature.to_string().as_bytes());
-
-    let answer = participant::send(client, &url, Signed { body, signature }).await?;
-    let received = answer.headers().get(RECEIVED_HEADER);
-    let received =
-        received.with_context(|| format!("{url} answered {}, and not as ingest does", answer.status()))?;
-    ensure!(*received == sent, "the body or its signature changed on the way, so no post can verify");
-    Ok("a signed body arrives byte for byte".to_owned())
+fn check_function(FunctionReport { function, state }: FunctionReport) -> Check {
+    match state {
+        FunctionState::Reads(formats) if formats.reads_all_of(&Formats::current()) => {
+            Check::required(function, Ok("it runs, and reads all that this postroom writes".to_owned()))
+        }
+        FunctionState::Reads(_) => Check::advisory(
+            function,
+            Err("it is older than this postroom; update it with `sam build && sam deploy`".to_owned()),
+        ),
+        FunctionState::Unknown(why) => Check::advisory(function, Err(format!("it cannot be invoked: {why}"))),
+        FunctionState::Broken(why) => Check::required(function, Err(why)),
+    }
 }
 
-async fn trigger(operator: &Operator, deployment: &Deployment, name: &str) -> Result<String> {
-    let (client, id) = (aws_sdk_lambda::Client::new(operator.aws.sdk_config()), deployment.output(name)?);
-    let mapping = client.get_event_source_mapping().uuid(id).send().await.context("cannot look it up")?;
-    let state = mapping.state().unwrap_or("unknown");
-    ensure!(
-        state == "Enabled",
-        "it is {state}; turn it on with `aws lambda update-event-source-mapping --enabled --uuid {id}`"
-    );
-    let result = mapping.last_processing_result().unwrap_or_default();
-    ensure!(!result.starts_with("PROBLEM"), "it is enabled, but reports {result}");
-    Ok("enabled".to_owned())
+/// What other functions have reserved is not ours to use.
+async fn account_limit(deployment: &Deployment) -> Result<u64> {
+    let limits = deployment
+        .lambda
+        .get_account_settings()
+        .send()
+        .await?
+        .account_limit
+        .context("the answer has none")?;
+    Ok(limits.unreserved_concurrent_executions.unwrap_or(limits.concurrent_executions).try_into()?)
 }

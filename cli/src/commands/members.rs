@@ -2,20 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::Subcommand;
-use postroom_core::delivery::removal::{Removal, RemovalCause};
-use postroom_core::ids::PostId;
-use postroom_core::member::Member;
-use postroom_core::room::Room;
 use postroom_core::url::ParticipantUrl;
-use postroom_store::Restoration;
-use serde::Serialize;
-use serde_json::json;
+use postroom_ops::members::{MemberDetails, RemovalDetails, RestoreResult};
 
-use crate::args::RoomArg;
-use crate::operator::{Operator, typed_url};
-use crate::output::{self, Row};
+use crate::args::{RoomArg, typed_url};
+use crate::operator::{Access, Operator};
+use crate::output::{ProgressBars, Row};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -40,24 +34,7 @@ pub enum Command {
     },
 }
 
-#[derive(Serialize)]
-pub struct MemberRow {
-    url: ParticipantUrl,
-    joined_at: String,
-    consecutive_perm_failures: u8,
-}
-
-impl From<Member> for MemberRow {
-    fn from(member: Member) -> Self {
-        Self {
-            url: member.url,
-            joined_at: member.joined_at.to_string(),
-            consecutive_perm_failures: member.consecutive_perm_failures,
-        }
-    }
-}
-
-impl Row for MemberRow {
+impl Row for MemberDetails {
     const HEADINGS: &'static [&'static str] = &["URL", "JOINED", "FAILURES"];
 
     fn cells(&self) -> Vec<String> {
@@ -65,29 +42,7 @@ impl Row for MemberRow {
     }
 }
 
-#[derive(Serialize)]
-struct RemovalRow {
-    url: ParticipantUrl,
-    removed_at: String,
-    automatic: bool,
-    reason: String,
-    posts: Vec<PostId>,
-}
-
-impl From<Removal> for RemovalRow {
-    fn from(removal: Removal) -> Self {
-        let automatic = removal.is_automatic();
-        let (reason, posts) = match removal.cause {
-            RemovalCause::Failures { posts, last } => {
-                (format!("three posts failed; the last time it {last}"), posts)
-            }
-            RemovalCause::Operator => ("removed by an operator".to_owned(), Vec::new()),
-        };
-        Self { url: removal.url, removed_at: removal.removed_at.to_string(), automatic, reason, posts }
-    }
-}
-
-impl Row for RemovalRow {
+impl Row for RemovalDetails {
     const HEADINGS: &'static [&'static str] = &["URL", "REMOVED", "WHY"];
 
     fn cells(&self) -> Vec<String> {
@@ -95,14 +50,7 @@ impl Row for RemovalRow {
     }
 }
 
-#[derive(Serialize)]
-struct RestoreRow {
-    url: ParticipantUrl,
-    restored: bool,
-    result: &'static str,
-}
-
-impl Row for RestoreRow {
+impl Row for RestoreResult {
     const HEADINGS: &'static [&'static str] = &["URL", "RESULT"];
 
     fn cells(&self) -> Vec<String> {
@@ -111,65 +59,41 @@ impl Row for RestoreRow {
 }
 
 impl Command {
+    pub fn access(&self) -> Access {
+        if matches!(self, Self::List { .. } | Self::Removed { .. }) { Access::Read } else { Access::Write }
+    }
+
     pub async fn run(self, operator: &Operator) -> Result<()> {
         let (Self::List { room }
         | Self::Remove { room, .. }
         | Self::Removed { room }
         | Self::Restore { room, .. }) = &self;
-        let room = operator.room(room).await?;
+        let (room, Operator { ops, out, .. }) = (operator.room(room).await?, operator);
         match self {
             Self::List { .. } => {
-                let members = operator.members(&room.name, |_| true).await?;
-                operator
-                    .out
-                    .list(&members.into_iter().map(MemberRow::from).collect::<Vec<_>>(), "No members.")
+                let members = ops.list_members(&room, &ProgressBars::default()).await?;
+                out.list(&members, "No members.")
             }
             Self::Remove { url, .. } => {
-                operator.out.confirm(&format!("Remove {url} from {}?", room.name))?;
-                ensure!(
-                    operator.table.remove_member(&room.name, &url).await?,
-                    "{url} is not a member of {}",
-                    room.name
-                );
-                operator.out.done(
-                    &json!({"removed": url}),
-                    &format!("Removed {url}. Its next post joins it again, unless you ban it."),
+                out.confirm(&format!("Remove {url} from {}?", room.name))?;
+                let done = ops.remove_member(&room, url).await?;
+                out.done(
+                    &done,
+                    &format!("Removed {}. Its next post joins it again, unless you ban it.", done.removed),
                 )
             }
             Self::Removed { .. } => {
-                let mut removals = operator.table.removals(&room.name).await?;
-                removals.sort_by_key(|removal| std::cmp::Reverse(removal.removed_at));
-                let rows: Vec<RemovalRow> = removals.into_iter().map(RemovalRow::from).collect();
-                operator.out.list(&rows, "Nobody was removed in the last 30 days.")
+                out.list(&ops.list_removals(&room).await?, "Nobody was removed in the last 30 days.")
             }
-            Self::Restore { url: Some(url), .. } => match restore(operator, &room, url).await? {
-                row if row.restored => operator.out.list(&[row], ""),
-                row => bail!("{} was not restored: {}", row.url, row.result),
+            Self::Restore { url: Some(url), .. } => match ops.restore(&room, url).await? {
+                done if done.restored => out.list(&[done], ""),
+                refused => bail!("{} was not restored: {}", refused.url, refused.result),
             },
-            Self::Restore { since, .. } => restore_since(operator, &room, since.unwrap_or_default()).await,
+            Self::Restore { since, .. } => {
+                let results =
+                    ops.restore_since(&room, since.unwrap_or_default(), &ProgressBars::default()).await?;
+                out.list(&results, "Nobody was removed automatically in that time.")
+            }
         }
     }
-}
-
-async fn restore_since(operator: &Operator, room: &Room, since: Duration) -> Result<()> {
-    let mut removals = operator.table.removals(&room.name).await?;
-    removals.retain(|removal| removal.is_automatic() && removal.removed_at >= operator.now() - since);
-    let mut rows = Vec::new();
-    for removal in output::progress("Restoring", Some(removals.len() as u64)).wrap_iter(removals.into_iter())
-    {
-        rows.push(restore(operator, room, removal.url).await?);
-    }
-    operator.out.list(&rows, "Nobody was removed automatically in that time.")
-}
-
-async fn restore(operator: &Operator, room: &Room, url: ParticipantUrl) -> Result<RestoreRow> {
-    let restoration = operator.table.restore(room, &url).await?;
-    let result = match restoration {
-        Restoration::Restored => "restored",
-        Restoration::AlreadyMember => "it is a member already",
-        Restoration::Banned => "it is banned",
-        Restoration::RoomFull => "the room is full",
-        Restoration::NotRestorable => "no automatic removal of it is on record; a leave or a ban cancels one",
-    };
-    Ok(RestoreRow { url, restored: restoration == Restoration::Restored, result })
 }

@@ -1,19 +1,19 @@
 //! `postroom rooms`
 
-use std::str::FromStr;
-use std::time::Duration;
+use std::num::NonZeroU32;
 
-use anyhow::{Context, Result, ensure};
-use clap::{Args, Subcommand, value_parser};
+use anyhow::Result;
+use clap::{Args, Subcommand};
 use postroom_core::ids::RoomName;
-use postroom_core::limits::{MAX_ABOUT_CHARS, MAX_NAME_CHARS};
-use postroom_core::room::{MIN_KEEP, Room, RoomKey, RoomLimits};
+use postroom_core::room::{Room, RoomLimits};
+use postroom_core::task::Task;
 use postroom_core::time::DAY;
-use postroom_core::url::ParticipantUrl;
-use serde::Serialize;
+use postroom_ops::room_settings::{About, Keep, RoomSettings, Title};
+use postroom_ops::rooms::RoomDetails;
 
 use crate::args::RoomArg;
-use crate::operator::Operator;
+use crate::hints;
+use crate::operator::{Access, Operator};
 use crate::output::{self, Row};
 
 #[derive(Debug, Subcommand)]
@@ -22,7 +22,7 @@ pub enum Command {
     Create {
         room: RoomName,
         #[command(flatten)]
-        changes: Changes,
+        settings: SettingFlags,
     },
     /// List the rooms
     List,
@@ -32,71 +32,40 @@ pub enum Command {
     Update {
         room: RoomArg,
         #[command(flatten)]
-        changes: Changes,
+        settings: SettingFlags,
     },
 }
 
-#[derive(Debug, Default, PartialEq, Args)]
-pub struct Changes {
+#[derive(Debug, Args)]
+pub struct SettingFlags {
     /// The name that people see; the URL never changes
-    #[arg(long, value_parser = at_most::<MAX_NAME_CHARS>)]
-    name: Option<String>,
+    #[arg(long)]
+    name: Option<Title>,
     /// What the room is for
-    #[arg(long, value_name = "TEXT", value_parser = at_most::<MAX_ABOUT_CHARS>)]
-    about: Option<String>,
+    #[arg(long, value_name = "TEXT")]
+    about: Option<About>,
     /// How long posts are kept: a duration such as 90d, or forever [at first: forever]
     #[arg(long, value_name = "DURATION")]
     keep: Option<Keep>,
     /// The most members [at first: 100000]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    max_members: Option<u32>,
+    #[arg(long, value_name = "N")]
+    max_members: Option<NonZeroU32>,
     /// Posts a minute from one sender [at first: 60]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    sender_rate: Option<u32>,
+    #[arg(long, value_name = "N")]
+    sender_rate: Option<NonZeroU32>,
     /// Posts a minute from one host [at first: 600]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    host_rate: Option<u32>,
+    #[arg(long, value_name = "N")]
+    host_rate: Option<NonZeroU32>,
 }
 
-/// `None` is for ever.
-#[derive(Debug, Clone, Copy, PartialEq)]
-struct Keep(Option<Duration>);
-
-impl FromStr for Keep {
-    type Err = anyhow::Error;
-
-    fn from_str(typed: &str) -> Result<Self> {
-        if typed.replace(' ', "").eq_ignore_ascii_case("forever") {
-            return Ok(Self(None));
-        }
-        let keep = humantime::parse_duration(typed.trim())
-            .ok()
-            .context("give a duration such as 90d or 1y, or forever")?;
-        ensure!(keep >= MIN_KEEP, "posts are kept for at least a day, so that their retries can finish");
-        Ok(Self(Some(keep)))
+impl From<SettingFlags> for RoomSettings {
+    fn from(SettingFlags { name, about, keep, max_members, sender_rate, host_rate }: SettingFlags) -> Self {
+        Self { title: name, about, keep, max_members, sender_rate, host_rate }
     }
 }
 
-fn at_most<const CHARS: usize>(text: &str) -> Result<String> {
-    ensure!(text.chars().count() <= CHARS, "it may have at most {CHARS} characters");
-    Ok(text.trim().to_owned())
-}
-
-#[derive(Serialize)]
-struct RoomRow {
-    room: RoomName,
-    url: ParticipantUrl,
-    name: String,
-    about: String,
-    created_at: String,
-    members: u64,
-    keep_seconds: Option<u64>,
-    #[serde(flatten)]
-    limits: RoomLimits,
-}
-
-impl Row for RoomRow {
-    const HEADINGS: &'static [&'static str] = &["ROOM", "NAME", "MEMBERS", "URL"];
+impl Row for RoomDetails {
+    const HEADINGS: &'static [&'static str] = &["DEFAULT_ROOM", "NAME", "MEMBERS", "URL"];
 
     fn cells(&self) -> Vec<String> {
         vec![self.room.to_string(), self.name.clone(), self.members.to_string(), self.url.to_string()]
@@ -104,92 +73,45 @@ impl Row for RoomRow {
 }
 
 impl Command {
+    pub fn access(&self) -> Access {
+        if matches!(self, Self::List | Self::Show { .. }) { Access::Read } else { Access::Write }
+    }
+
     pub async fn run(self, operator: &Operator) -> Result<()> {
-        match self {
-            Self::Create { room, changes } => show(operator, create(operator, room, &changes).await?).await,
-            Self::Show { room } => show(operator, operator.room(&room).await?).await,
-            Self::Update { room, changes } => show(operator, update(operator, &room, &changes).await?).await,
+        let room = match self {
+            Self::Create { room, settings } => operator.ops.create_room(&room, &settings.into()).await?,
+            Self::Show { room } => operator.room(&room).await?,
+            Self::Update { room, settings } => update(operator, &room, &settings.into()).await?,
             Self::List => {
-                let mut rows = Vec::new();
-                for room in operator.table.rooms().await? {
-                    rows.push(row(operator, room).await?);
-                }
-                operator.out.list(&rows, "No rooms yet. Make one with `postroom rooms create NAME`.")
+                let rooms = operator.ops.list_rooms().await?;
+                return operator
+                    .out
+                    .list(&rooms, "No rooms yet. Make one with `postroom rooms create NAME`.");
             }
-        }
+        };
+        let room = operator.ops.room_details(room).await?;
+        if operator.out.json { output::json(&room) } else { print(room) }
     }
 }
 
-impl Changes {
-    fn apply(&self, room: &mut Room) {
-        if let Some(name) = &self.name {
-            room.title = if name.is_empty() { room.name.to_string() } else { name.clone() };
-        }
-        if let Some(about) = &self.about {
-            room.about.clone_from(about);
-        }
-        if let Some(Keep(keep)) = self.keep {
-            room.keep_seconds = keep.map(|keep| keep.as_secs());
-        }
-        let limits = &mut room.limits;
-        limits.max_members = self.max_members.unwrap_or(limits.max_members);
-        limits.sender_rate = self.sender_rate.unwrap_or(limits.sender_rate);
-        limits.host_rate = self.host_rate.unwrap_or(limits.host_rate);
+async fn update(operator: &Operator, room: &RoomArg, settings: &RoomSettings) -> Result<Room> {
+    let before = operator.room(room).await?;
+    if let Some(cutoff) = operator.ops.deletes_posts_before(&before, settings) {
+        operator.out.require_confirmation(&format!("Delete the posts from before {cutoff}?"))?;
     }
-}
-
-async fn create(operator: &Operator, name: RoomName, changes: &Changes) -> Result<Room> {
-    let key =
-        RoomKey::new(&operator.secret().await?, &name, operator.now(), operator.aws.platform().random.u32())?;
-    let mut room = Room::new(name, key, operator.now());
-    changes.apply(&mut room);
-    ensure!(
-        operator.table.create_room(&room).await?,
-        "a room named {} exists already; change it with `rooms update`",
-        room.name
-    );
-    Ok(room)
-}
-
-async fn update(operator: &Operator, name: &RoomArg, changes: &Changes) -> Result<Room> {
-    ensure!(
-        *changes != Changes::default(),
-        "there is nothing to change; `postroom rooms update --help` lists the settings"
-    );
-    let before = operator.room(name).await?;
-    if let Some(Keep(Some(keep))) = changes.keep
-        && before.created_at + keep < operator.now()
-    {
-        operator
-            .out
-            .require_confirmation(&format!("Delete the posts from before {}?", operator.now() - keep))?;
+    let room = operator.ops.update_room(&before.name, settings).await?;
+    if settings.keep.is_none() {
+        return Ok(room);
     }
-    let apply = |room: &mut Room| {
-        changes.apply(room);
-        Ok(())
-    };
-    let room = operator.change_room(name, apply).await?;
-    if changes.keep.is_some() {
-        let progress = output::progress("Updating stored posts", None);
-        operator.table.retime_posts(&room, |posts| progress.inc(posts as u64)).await?;
+    operator.finish(&room.name, &Task::Keep { keep_seconds: room.keep_seconds }).await?;
+    let finished = operator.ops.room(&room.name).await?;
+    if finished.keep_seconds != room.keep_seconds {
+        output::note("Another update changed --keep meanwhile, and took this one's place.");
     }
-    Ok(room)
+    Ok(finished)
 }
 
-async fn row(operator: &Operator, room: Room) -> Result<RoomRow> {
-    Ok(RoomRow {
-        url: room.name.url_under(&operator.base_url),
-        members: operator.table.member_count(&room.name).await?,
-        created_at: room.created_at.to_string(),
-        room: room.name,
-        name: room.title,
-        about: room.about,
-        keep_seconds: room.keep_seconds,
-        limits: room.limits,
-    })
-}
-
-async fn show(operator: &Operator, room: Room) -> Result<()> {
+fn print(room: RoomDetails) -> Result<()> {
     let keep = match room.keep_seconds {
         None => "for ever".to_owned(),
         Some(seconds) if seconds % DAY.as_secs() == 0 => {
@@ -197,19 +119,17 @@ async fn show(operator: &Operator, room: Room) -> Result<()> {
         }
         Some(seconds) => format!("{:.2} days", seconds as f64 / DAY.as_secs_f64()),
     };
-    let row = row(operator, room).await?;
-    if operator.out.json {
-        return output::json(&row);
-    }
-    let RoomLimits { max_members, sender_rate, host_rate } = row.limits;
+    let RoomLimits { max_members, sender_rate, host_rate } = room.limits;
     let facts = [
-        ("URL", row.url.to_string()),
-        ("Name", row.name),
-        ("About", row.about),
-        ("Created", row.created_at),
-        ("Members", format!("{} of at most {max_members}", row.members)),
+        ("URL", room.url.to_string()),
+        ("Name", room.name),
+        ("About", room.about),
+        ("Created", room.created_at),
+        ("Members", format!("{} of at most {max_members}", room.members)),
         ("Posts kept", keep),
         ("Posts a minute", format!("{sender_rate} from a sender, {host_rate} from a host")),
     ];
-    output::columns(facts.map(|(label, value)| vec![label.to_owned(), value]))
+    let unfinished =
+        room.unfinished.iter().map(|task| ("Unfinished", hints::for_unfinished(&room.room, task)));
+    output::columns(facts.into_iter().chain(unfinished).map(|(label, value)| vec![label.to_owned(), value]))
 }

@@ -2,9 +2,8 @@
 //! relaxed for them: they get real senders, today's time and real signatures.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use clap::Args;
@@ -18,12 +17,13 @@ use postroom_core::secret::StackSecret;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_stack::data_dir::{json_files, write_atomically};
 use postroom_stack::participant::{self, Participant};
-use postroom_store::Image;
+use postroom_store::Table;
 use serde_json::{Value, json};
 
-use super::dev::ROOM;
+use crate::args::DEFAULT_ROOM;
 use crate::args::DataDirArg;
-use crate::operator::{Operator, system_tls};
+use crate::http::{posting_client, system_tls};
+use crate::operator::Operator;
 use crate::output::{Output, count, say};
 
 #[derive(Debug, Args)]
@@ -45,7 +45,7 @@ pub fn sample_members(base_url: &ParticipantUrl, secret: &StackSecret) -> Result
         Ok(Participant {
             url,
             name: name.to_owned(),
-            key: secret.room_key(&ROOM.parse()?, &format!("sample-{name}").into())?,
+            key: secret.room_key(&DEFAULT_ROOM.parse()?, &format!("sample-{name}").into())?,
         })
     };
     Ok([member("Alice")?, member("Bob")?])
@@ -54,6 +54,7 @@ pub fn sample_members(base_url: &ParticipantUrl, secret: &StackSecret) -> Result
 /// What the samples refer to, as it exists in the stack.
 struct SampleData<'a> {
     operator: &'a Operator,
+    table: Table,
     alice: Participant,
     room_url: ParticipantUrl,
     post: Post,
@@ -68,8 +69,11 @@ impl Samples {
             "there are no .json files in {}; the samples are in the repository's events/",
             self.folder.display()
         );
-        let operator = Operator::local(&dir, Output { json: false, yes: false })?;
-        ensure!(operator.base_url.is_loopback(), "the samples need a `postroom dev` without --public-url");
+        let operator = Operator::local(&dir, Output { json: false, yes: false }).await?;
+        ensure!(
+            operator.config.base_url.is_loopback(),
+            "the samples need a `postroom dev` without --public-url"
+        );
         let (data, folder) = (SampleData::create(&operator).await?, dir.path().join("events"));
         for file in &files {
             let refresh = || {
@@ -94,27 +98,29 @@ impl Samples {
 impl<'a> SampleData<'a> {
     /// Bob joins and Alice posts, so that there is a member for a job and a text for a stream record.
     async fn create(operator: &'a Operator) -> Result<Self> {
-        let (room, client) =
-            (ROOM.parse::<RoomName>()?, system_tls()?.client().timeout(Duration::from_secs(30)).build()?);
-        let ([alice, bob], room_url) = (
-            sample_members(&operator.base_url, &operator.secret().await?)?,
-            room.url_under(&operator.base_url),
-        );
+        let secret = operator.config.secret.load(&operator.aws).await.map_err(|error| anyhow!(error))?;
+        let table = Table::new(&operator.aws, &operator.config.table);
+        let (room, client) = (DEFAULT_ROOM.parse::<RoomName>()?, posting_client(&system_tls()?)?);
+        let ([alice, bob], room_url) =
+            (sample_members(&operator.config.base_url, &secret)?, room.url_under(&operator.config.base_url));
         let id = operator.aws.platform().random.token();
         for (member, payload) in [
             (&bob, PayloadJson::join()),
             (&alice, PayloadJson::text("This text is in the stream and job samples.")),
         ] {
-            participant::post(&client, &room_url, member.sign(&room_url, &id, &payload, operator.now()))
-                .await?;
+            participant::post(
+                &client,
+                &room_url,
+                member.sign(&room_url, &id, &payload, operator.aws.platform().now()),
+            )
+            .await?;
         }
-        let post = operator
-            .table
+        let post = table
             .post(&room, &PostId::derive(&room, &alice.url, &id))
             .await?
             .context("Alice's post is gone")?;
-        let bob = operator.table.member(&room, &bob.url).await?.context("Bob is no member")?;
-        Ok(Self { operator, alice, room_url, post, bob: Recipient::from(&bob) })
+        let bob = table.member(&room, &bob.url).await?.context("Bob is no member")?;
+        Ok(Self { operator, table, alice, room_url, post, bob: Recipient::from(&bob) })
     }
 
     fn refresh(&self, mut event: Value) -> Result<Value> {
@@ -127,7 +133,7 @@ impl<'a> SampleData<'a> {
         }
         for record in event.get_mut("Records").and_then(Value::as_array_mut).into_iter().flatten() {
             if let Some(change) = record.get_mut("dynamodb").and_then(Value::as_object_mut) {
-                let image = serde_json::to_value(Image::of_post(&self.post)?)?;
+                let image = serde_json::to_value(self.table.stream_image_of(&self.post)?)?;
                 change.insert("Keys".to_owned(), json!({"pk": image["pk"], "sk": image["sk"]}));
                 change.insert("NewImage".to_owned(), image);
             } else if let Some(body) = record.get_mut("body") {
@@ -145,8 +151,12 @@ impl<'a> SampleData<'a> {
         let envelope: Value =
             serde_json::from_slice(&if is_base64 { STANDARD.decode(body)? } else { body.into() })?;
         let id = self.operator.aws.platform().random.token();
-        let signed =
-            self.alice.sign(&self.room_url, &id, &envelope["payload"].clone().into(), self.operator.now());
+        let signed = self.alice.sign(
+            &self.room_url,
+            &id,
+            &envelope["payload"].clone().into(),
+            self.operator.aws.platform().now(),
+        );
 
         event["body"] =
             if is_base64 { STANDARD.encode(&signed.body) } else { String::from_utf8(signed.body.clone())? }

@@ -1,63 +1,15 @@
 //! `postroom status`
 
 use anyhow::Result;
-use postroom_core::delivery::job::Lane;
-use postroom_core::ids::RoomName;
+use postroom_ops::status::{DeadLetters, RoomStatus, Status};
 use postroom_store::QueueDepth;
-use serde::Serialize;
 
-use super::members::MemberRow;
+use crate::hints;
 use crate::operator::Operator;
-use crate::output::{self, count, say};
-
-#[derive(Serialize)]
-struct Status {
-    queues: Queues,
-    dead_letters: DeadLetters,
-    rooms: Vec<RoomStatus>,
-}
-
-#[derive(Serialize)]
-struct Queues {
-    jobs: QueueDepth,
-    retries: QueueDepth,
-}
-
-#[derive(Serialize)]
-struct DeadLetters {
-    jobs: u64,
-    records: u64,
-    batches: u64,
-}
-
-#[derive(Serialize)]
-struct RoomStatus {
-    room: RoomName,
-    members: u64,
-    members_with_failures: Vec<MemberRow>,
-}
+use crate::output::{self, ProgressBars, count, say};
 
 pub async fn run(operator: &Operator) -> Result<()> {
-    let mut status = Status {
-        queues: Queues {
-            jobs: operator.queues.lane(Lane::First).depth().await?,
-            retries: operator.queues.lane(Lane::Retry).depth().await?,
-        },
-        dead_letters: DeadLetters {
-            jobs: operator.dead_jobs.depth().await?.total(),
-            records: operator.dead_records.depth().await?.total(),
-            batches: operator.failed_batches.list().await?.len() as u64,
-        },
-        rooms: Vec::new(),
-    };
-    for room in operator.table.rooms().await? {
-        let failing = operator.members(&room.name, |member| member.consecutive_perm_failures > 0).await?;
-        status.rooms.push(RoomStatus {
-            members: operator.table.member_count(&room.name).await?,
-            members_with_failures: failing.into_iter().map(MemberRow::from).collect(),
-            room: room.name,
-        });
-    }
+    let status = operator.ops.status(operator.failed_batches.as_ref(), &ProgressBars::default()).await?;
     if operator.out.json { output::json(&status) } else { print(&status) }
 }
 
@@ -79,9 +31,12 @@ fn print(Status { queues, dead_letters, rooms }: &Status) -> Result<()> {
             "Dead letters: jobs {jobs}, stream records {records}, stream batches {batches}. `postroom redrive` puts them back to work."
         ))?,
     }
-    for RoomStatus { room, members, members_with_failures: failing } in rooms {
+    for RoomStatus { room, members, members_with_failures: failing, unfinished } in rooms {
         say("")?;
         say(&format!("{room}: {}, {} with failures.", count(*members as usize, "member"), failing.len()))?;
+        for task in unfinished {
+            say(&format!("Unfinished: {}.", hints::for_unfinished(room, task)))?;
+        }
         if !failing.is_empty() {
             output::table(failing)?;
         }

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use aws_config::{BehaviorVersion, Region};
 use aws_sdk_cloudformation::error::ProvideErrorMetadata;
+use postroom_core::format::Formats;
 use postroom_runtime::platform::Platform;
 use postroom_runtime::settings::Settings;
 use postroom_stack::data_dir::read_if_present;
@@ -28,6 +29,7 @@ pub struct StackSelection {
 pub struct Deployment {
     name: String,
     outputs: BTreeMap<String, String>,
+    pub lambda: aws_sdk_lambda::Client,
 }
 
 impl StackSelection {
@@ -83,7 +85,7 @@ impl StackSelection {
             .filter_map(|output| Some((output.output_key.clone()?, output.output_value.clone()?)))
             .collect();
         let aws = Aws::from_sdk_config(sdk.clone(), Backoff::from_settings(&Settings::from_env())?, platform);
-        Ok((aws, Deployment { name, outputs }))
+        Ok((aws, Deployment { name, outputs, lambda: aws_sdk_lambda::Client::new(&sdk) }))
     }
 }
 
@@ -96,6 +98,11 @@ impl Deployment {
             )
         };
         self.outputs.get(key).map(String::as_str).with_context(missing)
+    }
+
+    /// What the functions read if they were deployed together with the template.
+    pub fn formats(&self) -> Result<Formats> {
+        Ok(self.outputs.get("Formats").map_or_else(|| Ok(Formats::oldest()), |list| list.parse())?)
     }
 
     pub fn settings(&self) -> Result<Settings> {

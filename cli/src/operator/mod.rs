@@ -2,47 +2,51 @@
 
 mod deployed;
 mod failed_batches;
+mod functions;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use futures::TryStreamExt;
+use postroom_core::format::Formats;
 use postroom_core::ids::RoomName;
-use postroom_core::member::Member;
+use postroom_core::post::Post;
 use postroom_core::room::Room;
-use postroom_core::secret::StackSecret;
-use postroom_core::time::Timestamp;
-use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_core::task::Task;
+use postroom_ops::redrive::FailedBatches;
+use postroom_ops::tasks::WorkDone;
+use postroom_ops::{Config, Ops};
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
-use postroom_runtime::settings::Settings;
-use postroom_runtime::tls::Tls;
+use postroom_stack::FORMATS_SETTING;
 use postroom_stack::data_dir::DataDir;
-use postroom_store::{Aws, AwsHttp, JobQueues, Queue, QueueName, SecretSource, Table};
+use postroom_store::{Aws, AwsConfig, http_connector};
 
 pub use self::deployed::Deployment;
-pub use self::failed_batches::FailedBatches;
-use crate::args::{Common, DEFAULT_DATA_DIR, RoomArg};
-use crate::output::{self, Output};
-use crate::terminal_log;
+use self::failed_batches::{Bucket, Folder};
+pub use self::functions::{FunctionReport, FunctionState};
+use crate::args::{Common, DEFAULT_DATA_DIR, PostArg, RoomArg};
+use crate::output::{self, Output, ProgressBars};
+use crate::{hints, terminal_log};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// A deployed stack's functions are first asked which formats they read.
+    Write,
+}
 
 pub struct Operator {
     pub out: Output,
+    pub ops: Ops,
+    pub config: Config,
     pub aws: Aws,
-    /// The stack, described as its functions know it.
-    pub settings: Settings,
-    pub base_url: ParticipantUrl,
-    pub table: Table,
-    pub queues: JobQueues,
-    pub dead_jobs: Queue,
-    pub dead_records: Queue,
-    pub failed_batches: FailedBatches,
+    pub failed_batches: Box<dyn FailedBatches>,
     /// `None` for a local stack.
     pub deployment: Option<Deployment>,
 }
 
 impl Operator {
-    pub async fn open(common: Common) -> Result<Self> {
+    pub async fn open(common: Common, access: Access) -> Result<Self> {
         terminal_log::start_quietly(tracing::Level::WARN)?;
         let out = Output { json: common.json, yes: common.yes };
         let dir = DataDir::new(common.data_dir.as_deref().unwrap_or(Path::new(DEFAULT_DATA_DIR)))?;
@@ -52,12 +56,12 @@ impl Operator {
                 !names_aws,
                 "--data-dir names a local stack, and cannot go with --stack, --profile or --region"
             );
-            return Self::local(&dir, out);
+            return Self::local(&dir, out).await;
         }
         let local = if names_aws {
             Err(anyhow!("name the deployed stack with --stack"))
         } else {
-            Self::local(&dir, out)
+            Self::local(&dir, out).await
         };
         if local.is_ok() {
             if Path::new(deployed::SAM_CONFIG).exists() {
@@ -65,94 +69,86 @@ impl Operator {
             }
             return local;
         }
-        let Some(choice) = deployed::StackSelection::of(common)? else { return local };
-        let (aws, deployment) = choice.connect(&Platform::system(NoMetrics)).await?;
-        let (settings, failed_batches) =
-            (deployment.settings()?, FailedBatches::bucket(&aws, deployment.output("FailedBatchBucket")?));
-        Self::new(out, aws, settings, failed_batches, Some(deployment))
+        let Some(selection) = deployed::StackSelection::of(common)? else { return local };
+        let (aws, deployment) = selection.connect(&Platform::system(NoMetrics)).await?;
+        let formats = match access {
+            Access::Read => deployment.formats()?,
+            Access::Write => functions::common_formats(&deployment).await?,
+        };
+        let (config, bucket) = (
+            Config::from_settings(&deployment.settings()?)?,
+            Bucket::new(&aws, deployment.output("FailedBatchBucket")?),
+        );
+        Ok(Self::new(out, config, aws, formats, Box::new(bucket), Some(deployment)))
     }
 
-    pub fn local(dir: &DataDir, out: Output) -> Result<Self> {
+    pub async fn local(dir: &DataDir, out: Output) -> Result<Self> {
         let settings = dir.running_environment()?;
-        let aws = Aws::from_settings(
-            &settings,
+        let aws = Aws::connect(
+            &AwsConfig::from_settings(&settings)?,
             &Platform::system(NoMetrics),
-            AwsHttp::share(AwsHttp::new(&system_tls()?)?),
-        )?;
-        Self::new(out, aws, settings, FailedBatches::Folder(dir.failed_batches()), None)
+            http_connector(),
+        )
+        .await;
+        let formats = settings.optional(FORMATS_SETTING)?.unwrap_or_else(Formats::oldest);
+        Ok(Self::new(
+            out,
+            Config::from_settings(&settings)?,
+            aws,
+            formats,
+            Box::new(Folder(dir.failed_batches())),
+            None,
+        ))
     }
 
+    /// `formats` are those that the stack's functions read.
     fn new(
         out: Output,
+        config: Config,
         aws: Aws,
-        settings: Settings,
-        failed_batches: FailedBatches,
+        formats: Formats,
+        failed_batches: Box<dyn FailedBatches>,
         deployment: Option<Deployment>,
-    ) -> Result<Self> {
-        Ok(Self {
-            base_url: settings.base_url()?,
-            table: Table::from_settings(&aws, &settings)?,
-            queues: JobQueues::from_settings(&aws, &settings)?,
-            dead_jobs: Queue::from_settings(&aws, &settings, QueueName::DeadJob)?,
-            dead_records: Queue::from_settings(&aws, &settings, QueueName::DeadRecord)?,
-            out,
-            aws,
-            settings,
-            failed_batches,
-            deployment,
-        })
-    }
-
-    pub fn now(&self) -> Timestamp {
-        self.aws.platform().now()
-    }
-
-    pub async fn secret(&self) -> Result<StackSecret> {
-        SecretSource::from_settings(&self.settings)?.load(&self.aws).await.map_err(|error| anyhow!(error))
-    }
-
-    pub async fn room(&self, room: &RoomArg) -> Result<Room> {
-        let name = self.name_of(room)?;
-        self.table.room(name).await?.with_context(|| no_such_room(name))
-    }
-
-    pub async fn change_room(
-        &self,
-        room: &RoomArg,
-        change: impl Fn(&mut Room) -> Result<()>,
-    ) -> Result<Room> {
-        let name = self.name_of(room)?;
-        self.table.change_room(name, change).await?.with_context(|| no_such_room(name))
+    ) -> Self {
+        if !formats.reads_all_of(&Formats::current()) {
+            output::note(&format!(
+                "The stack has not been updated to this release of postroom, so nothing is written that its functions cannot read; {}.",
+                hints::UPDATE_THE_STACK
+            ));
+        } else if !Formats::current().reads_all_of(&formats) {
+            output::note(
+                "The stack is newer than this postroom, which may not be able to read all that it stores.",
+            );
+        }
+        let aws = aws.writing_only(formats);
+        Self { ops: Ops::new(&config, &aws), out, config, aws, failed_batches, deployment }
     }
 
     /// A room of the same name on another stack is another room.
-    fn name_of<'a>(&self, room: &'a RoomArg) -> Result<&'a RoomName> {
-        if let Some(other) = room.base_url.as_ref().filter(|typed| **typed != self.base_url) {
+    pub async fn room(&self, room: &RoomArg) -> Result<Room> {
+        let base_url = &self.config.base_url;
+        if let Some(other) =
+            room.base_url.as_ref().filter(|typed| !typed.as_str().eq_ignore_ascii_case(base_url.as_str()))
+        {
             bail!(
-                "this stack's rooms are under {}, not {other}; choose the stack with --stack or --data-dir",
-                self.base_url
+                "this stack's rooms are under {base_url}, not {other}; choose the stack with --stack or --data-dir"
             );
         }
-        Ok(&room.name)
+        Ok(self.ops.room(&room.name).await?)
     }
 
-    /// All of a room's members that pass `keep`.
-    pub async fn members(&self, room: &RoomName, keep: impl Fn(&Member) -> bool) -> Result<Vec<Member>> {
-        let progress = output::progress("Reading members", Some(self.table.member_count(room).await?));
-        let pages = self.table.members(room).inspect_ok(|members| progress.inc(members.len() as u64));
-        Ok(pages.map_ok(|members| Vec::from_iter(members.into_iter().filter(&keep))).try_concat().await?)
+    pub async fn post(&self, post: &PostArg) -> Result<Post> {
+        Ok(self.ops.post(&self.room(&post.room).await?, &post.post).await?)
     }
-}
 
-fn no_such_room(name: &RoomName) -> String {
-    format!("there is no room named {name}; `postroom rooms list` shows the rooms")
-}
-
-/// Loopback URLs are taken whatever the stack permits now, since it may hold members from when it did.
-pub fn typed_url(typed: &str) -> Result<ParticipantUrl> {
-    Ok(ParticipantUrl::parse_typed(typed, UrlPolicy::PublicAndLoopback)?)
-}
-
-pub fn system_tls() -> Result<Tls> {
-    Tls::system().map_err(|error| anyhow!(error))
+    /// Runs a long operation to its end. If Ctrl-C or an error stops it, says how to take it up again.
+    pub async fn finish(&self, room: &RoomName, task: &Task) -> Result<WorkDone> {
+        let progress = ProgressBars::default();
+        let done = tokio::select! {
+            biased;
+            _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+            done = self.ops.finish_task(room, task, &progress) => done.map_err(Into::into),
+        };
+        done.with_context(|| hints::for_unfinished(room, task))
+    }
 }

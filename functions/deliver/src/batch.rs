@@ -1,35 +1,22 @@
 //! One invocation: a batch of messages, each of which succeeds or fails alone.
 
-use std::error::Error;
 use std::time::Duration;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use futures::future::join_all;
 use lambda_runtime::LambdaEvent;
 use postroom_core::delivery::job::Job;
-use postroom_core::time::Timestamp;
-use postroom_outbound::POST_TIMEOUT;
+use postroom_outbound::posta::POST_TIMEOUT;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
-use postroom_store::{Queue, SHORTEST_DELAY, Table};
+use postroom_store::{SHORTEST_DELAY, StoreError};
 
-use crate::Deliver;
+use crate::instance::Deliver;
+use crate::job::{JobError, JobRunner};
 
 /// No call starts with less time left than this: the call's own, and enough to check our
 /// key, change the counter, write the record and queue the retries.
 pub const RESERVE: Duration = POST_TIMEOUT.saturating_add(Duration::from_secs(15));
-
-/// A fresh job starts calls for this long. Members who still wait for their host by then go
-/// to the retry queue, so that one crowded host cannot occupy the instances of all rooms.
-const FIRST_WINDOW: Duration = Duration::from_secs(5);
-
-/// The function, bound to one invocation's deadline.
-pub struct Invocation<'a> {
-    pub deliver: &'a Deliver,
-    pub table: Table,
-    pub retries: Queue,
-    last_call: Timestamp,
-}
 
 struct Message {
     id: String,
@@ -41,12 +28,12 @@ impl Deliver {
     pub async fn invoke(&self, event: LambdaEvent<SqsEvent>) -> SqsBatchResponse {
         let now = self.platform.now();
         let deadline = postroom_runtime::lambda::deadline(event.context.deadline, now);
-        let invocation = Invocation {
+        let runner = JobRunner {
             deliver: self,
             table: self.table.until(deadline),
             retries: self.retries.until(deadline),
             // Under a time-out shorter than the template's, some calls must still be made.
-            last_call: deadline - RESERVE.min(deadline.since(now) / 4 * 3),
+            start_calls_by: deadline - RESERVE.min(deadline.since(now) / 4 * 3),
         };
         let (mut messages, mut failed) = (Vec::<Message>::new(), Vec::new());
         for record in event.payload.records {
@@ -61,56 +48,52 @@ impl Deliver {
                 }
             }
         }
-        failed.extend(invocation.run(messages).await);
         self.platform.metrics.add(Metric::InternalErrors, failed.len());
+        failed.extend(self.run_jobs(&runner, messages).await);
         let mut response = SqsBatchResponse::default();
         response.set_failures(failed);
         response
     }
-}
 
-impl Invocation<'_> {
-    /// The latest time at which a job that begins to send now may start a call.
-    pub fn last_call_for(&self, job: &Job) -> Timestamp {
-        let is_fresh = job.attempt == 1 && job.postponed_since.is_none();
-        if is_fresh { self.last_call.min(self.deliver.platform.now() + FIRST_WINDOW) } else { self.last_call }
-    }
-
-    /// The ids of the messages that failed.
-    async fn run(&self, messages: Vec<Message>) -> Vec<String> {
-        let now = self.deliver.platform.now();
+    /// Returns the ids of the messages that failed.
+    async fn run_jobs(&self, runner: &JobRunner<'_>, messages: Vec<Message>) -> Vec<String> {
+        let now = self.platform.now();
         let (due, early): (Vec<_>, Vec<_>) =
             messages.into_iter().partition(|message| message.job.wait(now) < SHORTEST_DELAY);
 
         let mut failed = Vec::new();
         for message in &early {
-            let queued = self.retries.send_jobs(std::slice::from_ref(&message.job)).await;
-            failed.extend(queued.err().map(|error| message.failed(&error)));
+            let queued = runner.retries.send_jobs(std::slice::from_ref(&message.job)).await;
+            failed.extend(queued.err().map(|error| self.report_failure(message, &error.into())));
         }
         if let Some(wait) =
             due.iter().map(|message| message.job.wait(now)).max().filter(|wait| !wait.is_zero())
         {
-            self.deliver.platform.clock.sleep(wait).await;
+            self.platform.clock.sleep(wait).await;
         }
-        match self.table.job_items(&due.iter().map(|message| &message.job).collect::<Vec<_>>()).await {
+        match runner.table.job_items(&due.iter().map(|message| &message.job).collect::<Vec<_>>()).await {
             Ok(items) => {
-                let results = join_all(due.iter().map(|message| self.handle(&message.job, &items))).await;
-                failed.extend(
-                    due.iter()
-                        .zip(results)
-                        .filter_map(|(message, result)| Some(message.failed(&result.err()?))),
-                );
+                let results = join_all(due.iter().map(|message| runner.run(&message.job, &items))).await;
+                let errors =
+                    due.iter().zip(results).filter_map(|(message, result)| Some((message, result.err()?)));
+                failed.extend(errors.map(|(message, error)| self.report_failure(message, &error)));
             }
-            Err(error) => failed.extend(due.iter().map(|message| message.failed(&error))),
+            Err(error) => {
+                let error = error.into();
+                failed.extend(due.iter().map(|message| self.report_failure(message, &error)));
+            }
         }
         failed
     }
-}
 
-impl Message {
-    fn failed(&self, error: &(dyn Error + 'static)) -> String {
-        let Job { id, post, .. } = &self.job;
+    /// Returns the message's id.
+    fn report_failure(&self, message: &Message, error: &JobError) -> String {
+        let Job { id, post, .. } = &message.job;
         tracing::error!(room = %post.room, post = %post.id, job = %id, error = %Causes(error), "job failed");
-        self.id.clone()
+        // Strangers who join and leave can cause contention, and the job comes again anyway.
+        if !matches!(error, JobError::Store(StoreError::Contended(_))) {
+            self.platform.metrics.add(Metric::InternalErrors, 1);
+        }
+        message.id.clone()
     }
 }

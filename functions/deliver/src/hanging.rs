@@ -19,24 +19,24 @@ const TOLERATED_CALLS: u32 = 10;
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(10_000).expect("not zero");
 
 /// One instance's knowledge. Losing it only costs time.
-pub struct Hanging(Mutex<LruCache<ParticipantUrl, HungCalls>>);
+pub struct HungCalls(Mutex<LruCache<ParticipantUrl, History>>);
 
 #[derive(Clone, Copy)]
-struct HungCalls {
+struct History {
     calls: u32,
     last_ended: Timestamp,
 }
 
-impl Default for Hanging {
+impl Default for HungCalls {
     fn default() -> Self {
         Self(LruCache::sparse(REMEMBERED).into())
     }
 }
 
-impl Hanging {
+impl HungCalls {
     /// Whether another call's fate can stand for an attempt that has been due since `due`.
-    pub fn stands_in(&self, url: &ParticipantUrl, due: Timestamp, now: Timestamp) -> bool {
-        let Some(&HungCalls { calls, last_ended }) = self.0.lock().peek(url) else { return false };
+    pub fn should_skip(&self, url: &ParticipantUrl, due: Timestamp, now: Timestamp) -> bool {
+        let Some(&History { calls, last_ended }) = self.0.lock().peek(url) else { return false };
         // One round of calls then clears a backlog, however long it is and however many share the host.
         let hung_while_due = last_ended > due;
         // By the clock's minute, so that such members hang in one batch and not one after another.
@@ -44,10 +44,10 @@ impl Hanging {
         hung_while_due || is_resting
     }
 
-    pub fn call_hung(&self, url: &ParticipantUrl, ended: Timestamp) {
+    pub fn add(&self, url: &ParticipantUrl, ended: Timestamp) {
         let mut members = self.0.lock();
         let calls = members.peek(url).map_or(0, |hung| hung.calls).saturating_add(1);
-        members.put(url.clone(), HungCalls { calls, last_ended: ended });
+        members.put(url.clone(), History { calls, last_ended: ended });
     }
 
     pub fn forget(&self, url: &ParticipantUrl) {

@@ -2,6 +2,7 @@
 //! queue the retries that the record names, and only then acknowledge.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use postroom_core::delivery::job::{Job, Recipient};
@@ -10,15 +11,27 @@ use postroom_core::delivery::record::JobRecord;
 use postroom_core::delivery::schedule::after_untried;
 use postroom_core::post::Post;
 use postroom_core::posta::keys::CryptoError;
-use postroom_core::posta::outgoing::Draft;
-use postroom_core::posta::payload::PayloadJson;
 use postroom_core::room::Room;
+use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::metrics::Metric;
-use postroom_store::{JobItems, StoreError};
+use postroom_store::{JobItems, Members, Queue, StoreError, Table};
 
-use crate::attempt::{Attempted, Sending};
-use crate::batch::Invocation;
+use crate::attempt::{AttemptResult, Attempts, Broadcast, Recorder, Window};
+use crate::instance::Deliver;
+use crate::own_key::OwnKey;
+
+/// A fresh job starts calls for this long. Members who still wait for their host by then go
+/// to the retry queue, so that one crowded host cannot occupy the instances of all rooms.
+const FIRST_WINDOW: Duration = Duration::from_secs(5);
+
+/// Runs jobs within one invocation's deadline.
+pub struct JobRunner<'a> {
+    pub deliver: &'a Deliver,
+    pub table: Table,
+    pub retries: Queue,
+    pub start_calls_by: Timestamp,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum JobError {
@@ -32,8 +45,8 @@ pub enum JobError {
     Crypto(#[from] CryptoError),
 }
 
-impl Invocation<'_> {
-    pub async fn handle(&self, job: &Job, items: &JobItems) -> Result<(), JobError> {
+impl JobRunner<'_> {
+    pub async fn run(&self, job: &Job, items: &JobItems) -> Result<(), JobError> {
         let record = match items.record(job)? {
             Some(record) => {
                 tracing::info!(room = %job.post.room, post = %job.post.id, job = %job.id, "job was done before");
@@ -61,40 +74,60 @@ impl Invocation<'_> {
         job: &Job,
         room: &Room,
         post: &Post,
-    ) -> Result<BTreeMap<ParticipantUrl, Attempted>, JobError> {
-        let deliver = self.deliver;
-        let key = room.signing_key(deliver.platform.now()).ok_or(JobError::NoKey)?;
-        let key = deliver.secret.room_key(&room.name, &key.id)?;
-        let room_url = room.name.url_under(&deliver.base_url);
-        let draft = Draft::new(
-            &room_url,
-            &key,
-            post.id.as_str(),
-            &PayloadJson::broadcast(&post.envelope, post.signature),
-        );
-        let members = self.table.current_members(&room.name, &job.members).await?;
-        let last_call = self.last_call_for(job);
-        let sending =
-            Sending { invocation: self, job, room, room_url: &room_url, key: &key, draft: &draft, last_call };
+    ) -> Result<BTreeMap<ParticipantUrl, AttemptResult>, JobError> {
+        let (key, table) = (self.key_of(room)?, &self.table);
+        let Members { readable, unreadable } = table.current_members(&room.name, &job.members).await?;
+        let (banned, members): (Vec<_>, Vec<_>) =
+            readable.into_iter().partition(|member| room.is_sweeping(&member.url));
+        let attempts = Attempts {
+            broadcast: Broadcast::new(post, &key, &self.deliver.own_keys, table),
+            sender: &self.deliver.sender,
+            window: self.window_for(job),
+            recorder: Recorder { post: &job.post, table, metrics: self.deliver.platform.metrics.as_ref() },
+        };
 
         // Every call runs to its end and every success is handled, even if the store fails for another member.
-        let attempts = join_all(members.iter().map(|member| sending.attempt(member))).await;
+        let results = join_all(members.iter().map(|member| attempts.make(member))).await;
 
-        let delivered = members
-            .iter()
-            .zip(&attempts)
-            .filter(|(_, attempt)| matches!(attempt, Ok(Attempted::Ended(Outcome::Delivered))));
-        let unreset =
-            delivered.map(|(member, _)| member).filter(|member| member.consecutive_perm_failures == 0);
-        self.reset_overtaken(room, unreset.map(Recipient::from).collect()).await?;
-        members.into_iter().zip(attempts).map(|(member, attempt)| Ok((member.url, attempt?))).collect()
+        let delivered_at_zero = members.iter().zip(&results).filter(|(member, result)| {
+            member.consecutive_perm_failures == 0
+                && matches!(result, Ok(AttemptResult::Ended(Outcome::Delivered)))
+        });
+        self.reset_if_failed_meanwhile(room, delivered_at_zero.map(|(member, _)| member.into()).collect())
+            .await?;
+
+        let skipped = |url, reason| Ok((url, AttemptResult::Ended(Outcome::Skipped(reason))));
+        (members.into_iter().zip(results).map(|(member, result)| Ok((member.url, result?))))
+            .chain(banned.into_iter().map(|member| skipped(member.url, Reason::Banned)))
+            .chain(unreadable.into_iter().map(|member| skipped(member.url, Reason::UnreadableMember)))
+            .collect()
+    }
+
+    fn key_of(&self, room: &Room) -> Result<OwnKey, JobError> {
+        let key = room.signing_key(self.deliver.platform.now()).ok_or(JobError::NoKey)?;
+        Ok(OwnKey {
+            signing: self.deliver.secret.room_key(&room.name, &key.id)?,
+            room_url: room.name.url_under(&self.deliver.base_url),
+            room: room.name.clone(),
+        })
+    }
+
+    fn window_for(&self, job: &Job) -> Window {
+        let is_fresh = job.attempt == 1 && job.postponed_since.is_none();
+        let start_by =
+            if is_fresh { self.deliver.platform.now() + FIRST_WINDOW } else { self.start_calls_by };
+        Window { due_since: job.due_since(), start_by: start_by.min(self.start_calls_by) }
     }
 
     /// A success at a count of zero needs no write, but another job may have stored a failure
     /// since we read that zero. Only a read made after the answer can tell.
-    async fn reset_overtaken(&self, room: &Room, delivered: Vec<Recipient>) -> Result<(), StoreError> {
-        let overtaken = self.table.failing_members(&room.name, &delivered).await?;
-        try_join_all(overtaken.iter().map(|member| self.table.reset_failures(&room.name, member)))
+    async fn reset_if_failed_meanwhile(
+        &self,
+        room: &Room,
+        delivered: Vec<Recipient>,
+    ) -> Result<(), StoreError> {
+        let failed = self.table.failing_members(&room.name, &delivered).await?;
+        try_join_all(failed.iter().map(|member| self.table.reset_failures(&room.name, member)))
             .await
             .map(drop)
     }
@@ -103,16 +136,16 @@ impl Invocation<'_> {
     fn record_of(
         &self,
         job: &Job,
-        attempts: BTreeMap<ParticipantUrl, Attempted>,
+        attempts: BTreeMap<ParticipantUrl, AttemptResult>,
         why_skipped: Reason,
     ) -> JobRecord {
         let now = self.deliver.platform.now();
         let outcome = |member: &Recipient| match attempts.get(&member.url) {
-            Some(&Attempted::Ended(outcome)) => outcome,
-            Some(&Attempted::Transient { reason, retry_after }) => {
+            Some(&AttemptResult::Ended(outcome)) => outcome,
+            Some(&AttemptResult::Transient { reason, retry_after }) => {
                 self.deliver.schedule.after_transient(job.attempt, reason, retry_after, now)
             }
-            Some(Attempted::Untried) => after_untried(job, now),
+            Some(AttemptResult::Untried) => after_untried(job, now),
             None => Outcome::Skipped(why_skipped),
         };
         JobRecord::new(job, now, job.members.iter().map(|member| (member.url.clone(), outcome(member))))

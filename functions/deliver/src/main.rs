@@ -1,20 +1,32 @@
 use std::convert::Infallible;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use lambda_runtime::service_fn;
-use postroom_deliver::Deliver;
-use postroom_store::Aws;
+use aws_lambda_events::sqs::SqsEvent;
+use lambda_runtime::{LambdaEvent, service_fn};
+use postroom_deliver::{Config, Deliver};
+use postroom_outbound::GuardedClient;
+use postroom_runtime::formats::Reply;
+use postroom_runtime::lambda::Process;
+use postroom_store::{Aws, http_connector};
 
 /// With the system's allocator, allocation is the largest part of a delivery's CPU time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    postroom_runtime::lambda::main(async |process| {
-        let (aws, peers) = (Aws::for_function(process).await?, postroom_outbound::for_function(process)?);
-        let deliver = Deliver::new(&process.settings, &aws, peers).await?;
+    postroom_runtime::lambda::main(async |Process { settings, platform }| {
+        let config = Config::from_settings(settings)?;
+        let aws = Aws::connect(&config.aws, platform, http_connector()).await;
+        let client = Arc::new(GuardedClient::system(config.url_policy, platform.clock.clone())?);
+        let deliver = Deliver::new(config, &aws, client).await?;
         deliver.warm_up().await;
-        lambda_runtime::run(service_fn(|event| async { Ok::<_, Infallible>(deliver.invoke(event).await) }))
-            .await
+        let handle = async |event: LambdaEvent<SqsEvent>| {
+            if event.payload.records.is_empty() {
+                return Ok::<_, Infallible>(Reply::formats());
+            }
+            Ok(Reply::Handled(deliver.invoke(event).await))
+        };
+        lambda_runtime::run(service_fn(handle)).await
     })
 }

@@ -13,21 +13,29 @@ use postroom_core::posta::MAX_DOCUMENT_AGE;
 use postroom_core::posta::keys::SigningKey;
 use postroom_core::time::{MINUTE, Timestamp};
 use postroom_core::url::ParticipantUrl;
-use postroom_outbound::Peers;
+use postroom_outbound::HttpClient;
+use postroom_outbound::posta::fetch_document;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
 use postroom_runtime::platform::Platform;
 use postroom_store::{StoreError, Table};
 
-/// How long a bad finding is reused. A good one is never reused for a later answer, since
+/// How long a bad result is reused. A good one is never reused for a later answer, since
 /// three posts can fail within any window, however short.
 const FAULT_CACHED_FOR: Duration = Duration::from_secs(5);
 
 /// Members may hold a wrong document for as long as they may cache one, after it is mended.
 const DOUBT_AFTER_A_FAULT: Duration = MAX_DOCUMENT_AGE.saturating_add(MINUTE);
 
+/// The key that a room signs with.
+pub struct OwnKey {
+    pub room: RoomName,
+    pub room_url: ParticipantUrl,
+    pub signing: SigningKey,
+}
+
 pub struct OwnKeys {
-    peers: Arc<dyn Peers>,
+    client: Arc<dyn HttpClient>,
     platform: Platform,
     checks: parking_lot::Mutex<HashMap<(RoomName, String), Arc<Checks>>>,
 }
@@ -35,57 +43,47 @@ pub struct OwnKeys {
 #[derive(Default)]
 struct Checks {
     started: AtomicU64,
-    latest: tokio::sync::Mutex<Option<Finding>>,
+    latest: tokio::sync::Mutex<Option<CheckResult>>,
 }
 
 #[derive(Clone, Copy)]
-struct Finding {
+struct CheckResult {
     /// Which check this was, counting from 1.
     number: u64,
     at: Timestamp,
-    in_order: bool,
+    is_served: bool,
 }
 
 impl OwnKeys {
-    pub fn new(peers: Arc<dyn Peers>, platform: Platform) -> Self {
-        Self { peers, platform, checks: parking_lot::Mutex::default() }
+    pub fn new(client: Arc<dyn HttpClient>, platform: Platform) -> Self {
+        Self { client, platform, checks: parking_lot::Mutex::default() }
     }
 
     /// Whether a member could have had `key` from the room's URL. Callers that wait together share one check.
-    pub async fn in_order(
-        &self,
-        room: &RoomName,
-        url: &ParticipantUrl,
-        key: &SigningKey,
-        table: &Table,
-    ) -> bool {
-        let checks = self.checks.lock().entry((room.clone(), key.id().to_owned())).or_default().clone();
+    pub async fn is_served(&self, key: &OwnKey, table: &Table) -> bool {
+        let checks =
+            self.checks.lock().entry((key.room.clone(), key.signing.id().to_owned())).or_default().clone();
         let started_before_asking = checks.started.load(Ordering::SeqCst);
         let mut latest = checks.latest.lock().await;
-        let reusable = |finding: &Finding| {
-            finding.number > started_before_asking
-                || (!finding.in_order && self.platform.now().since(finding.at) < FAULT_CACHED_FOR)
+        let reusable = |result: &CheckResult| {
+            result.number > started_before_asking
+                || (!result.is_served && self.platform.now().since(result.at) < FAULT_CACHED_FOR)
         };
-        if let Some(finding) = latest.filter(reusable) {
-            return finding.in_order;
+        if let Some(result) = latest.filter(reusable) {
+            return result.is_served;
         }
         let number = checks.started.fetch_add(1, Ordering::SeqCst) + 1;
-        let in_order = self.check(room, url, key, table).await.unwrap_or_else(|error| {
-            tracing::error!(%room, error = %Causes(&error), "the room's own key could not be checked");
+        let is_served = self.check(key, table).await.unwrap_or_else(|error| {
+            tracing::error!(room = %key.room, error = %Causes(&error), "the room's own key could not be checked");
             false
         });
-        *latest = Some(Finding { number, at: self.platform.now(), in_order });
-        in_order
+        *latest = Some(CheckResult { number, at: self.platform.now(), is_served });
+        is_served
     }
 
-    async fn check(
-        &self,
-        room: &RoomName,
-        url: &ParticipantUrl,
-        key: &SigningKey,
-        table: &Table,
-    ) -> Result<bool, StoreError> {
-        let why = match self.peers.document(url).await {
+    async fn check(&self, key: &OwnKey, table: &Table) -> Result<bool, StoreError> {
+        let OwnKey { room, room_url, signing: key } = key;
+        let why = match fetch_document(self.client.as_ref(), room_url).await {
             Ok(document) if document.lists(key.id(), key.public_key()) => {
                 let last_fault = table.last_key_fault(room).await?;
                 return Ok(last_fault.is_none_or(|at| self.platform.now().since(at) > DOUBT_AFTER_A_FAULT));

@@ -1,9 +1,11 @@
 //! The stream function: turns each new text into jobs for the members of its room.
 //!
-//! One record does a bounded share of a room and leaves the rest to a continuation item that
+//! One record handles one page of a room's members and leaves the rest to a continuation item that
 //! comes back through the stream, so a large room does not block its shard.
 //!
 //! This crate is internal to postroom and its Rust interface is not stable.
+
+mod config;
 
 use std::time::Duration;
 
@@ -11,27 +13,22 @@ use aws_lambda_events::dynamodb::{Event, EventRecord};
 use aws_lambda_events::streams::{DynamoDbBatchItemFailure, DynamoDbEventResponse};
 use futures::future::{join, try_join};
 use lambda_runtime::LambdaEvent;
-use postroom_core::delivery::job::{Job, Lane};
+use postroom_core::delivery::audience::FanOut;
+use postroom_core::delivery::job::{Job, Lane, Recipient};
 use postroom_core::limits::JOB_MEMBERS;
-use postroom_core::member::Member;
-use postroom_core::post::FanOut;
 use postroom_core::time::Timestamp;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
 use postroom_runtime::platform::Platform;
-use postroom_runtime::settings::{SettingError, Settings};
-use postroom_store::{Aws, DeadRecord, Image, JobQueues, Queue, QueueName, StoreError, Table};
+use postroom_store::{Aws, DeadRecord, Image, JobQueues, Queue, StoreError, Table};
+
+pub use crate::config::Config;
 
 /// Members that one record handles.
 pub const MEMBERS_PER_RECORD: usize = 2_000;
 
 /// No record is started with less time left than this.
 pub const RESERVE: Duration = Duration::from_secs(10);
-
-/// The mapping filters on inserts too. Hiding a text modifies it, and must not send it again.
-pub fn inserted_image(record: EventRecord) -> Option<Image> {
-    (record.event_name == "INSERT").then(|| record.change.new_image.into())
-}
 
 #[derive(Debug, Clone)]
 pub struct Fanout {
@@ -43,18 +40,19 @@ pub struct Fanout {
 }
 
 impl Fanout {
-    pub fn new(settings: &Settings, aws: &Aws) -> Result<Self, SettingError> {
-        let queues = JobQueues::from_settings(aws, settings)?;
-        Ok(Self {
+    pub fn new(config: &Config, aws: &Aws) -> Self {
+        let queues = JobQueues::new(aws, &config.job_queue, &config.retry_queue);
+        Self {
             platform: aws.platform().clone(),
-            table: Table::from_settings(aws, settings)?,
-            dead_records: queues.lane(Lane::First).sibling(settings, QueueName::DeadRecord)?,
+            table: Table::new(aws, &config.table),
+            dead_records: queues.lane(Lane::First).sibling(&config.dead_record_queue),
             queues,
             job_size: JOB_MEMBERS,
-        })
+        }
     }
 
     /// For the benchmark's baseline of one member per job.
+    #[cfg(feature = "test-hooks")]
     pub fn with_job_size(self, job_size: usize) -> Self {
         Self { job_size, ..self }
     }
@@ -88,10 +86,10 @@ impl Fanout {
     }
 
     async fn handle(&self, record: EventRecord) -> Result<(), StoreError> {
-        let Some(image) = inserted_image(record) else { return Ok(()) };
+        let Some(image) = Image::inserted_by(record) else { return Ok(()) };
         let key = image.key();
         match image.fan_out() {
-            Ok(Some(fan_out)) => self.share(&fan_out).await,
+            Ok(Some(fan_out)) => self.queue_page(&fan_out).await,
             Ok(None) => Ok(()),
             Err(error) => {
                 self.report(&error, "stream record set aside");
@@ -100,12 +98,17 @@ impl Fanout {
         }
     }
 
-    /// Queues jobs for one share of the room, then hands the rest on. Doing it twice is harmless.
-    pub async fn share(&self, fan_out: &FanOut) -> Result<(), StoreError> {
-        let FanOut { post, after, .. } = fan_out;
-        let page = self.table.members_after(&post.room, after.clone(), MEMBERS_PER_RECORD).await?;
-        let (slow, prompt): (Vec<&Member>, Vec<&Member>) =
-            page.items.iter().filter(|member| fan_out.includes(member)).partition(|member| member.slow);
+    /// Queues jobs for one page of the room, then hands the rest on. Doing it twice is harmless.
+    async fn queue_page(&self, fan_out: &FanOut) -> Result<(), StoreError> {
+        let (audience, post) = (&fan_out.audience, &fan_out.audience.post);
+        let (members, next) =
+            self.table.members_after(&post.room, fan_out.after.clone(), MEMBERS_PER_RECORD).await?;
+        let (mut prompt, mut slow) = (Vec::new(), Vec::new());
+        for member in members.readable.iter().filter(|member| audience.includes(member)) {
+            if member.slow { &mut slow } else { &mut prompt }.push(Recipient::from(member));
+        }
+        // During an update deliver may be able to read these. If not, its record says so.
+        slow.extend(members.unreadable.into_iter().filter(|member| audience.may_include(&member.url)));
         let [first, retry] =
             [&prompt, &slow].map(|members| Job::in_chunks(post.id.as_str(), post, members, self.job_size));
         try_join(
@@ -114,9 +117,9 @@ impl Fanout {
         )
         .await?;
 
-        let continued = page.next.is_some();
+        let continued = next.is_some();
         if continued {
-            self.table.continue_fan_out(&FanOut { after: page.next, ..fan_out.clone() }).await?;
+            self.table.continue_fan_out(&FanOut { after: next, ..fan_out.clone() }).await?;
         }
         let (members, jobs) = (prompt.len() + slow.len(), first.len() + retry.len());
         tracing::info!(room = %post.room, post = %post.id, members, jobs, continued, "jobs queued");

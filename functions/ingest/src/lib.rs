@@ -3,6 +3,7 @@
 //!
 //! This crate is internal to postroom and its Rust interface is not stable.
 
+mod config;
 mod event;
 mod negotiate;
 mod page;
@@ -19,15 +20,14 @@ use lambda_http::{Body, Request, RequestExt, Response};
 use postroom_core::ids::RoomName;
 use postroom_core::posta::refusal::{Code, Refusal};
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
-use postroom_outbound::{Directory, Peers};
+use postroom_outbound::HttpClient;
+use postroom_outbound::posta::Directory;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
 use postroom_runtime::platform::Platform;
-use postroom_runtime::settings::{SettingError, Settings};
 use postroom_store::{Aws, StoreError, Table};
 
-pub use crate::respond::{RECEIVED_HEADER, fingerprint};
-pub use crate::rooms::ROOM_FRESH_FOR;
+pub use crate::config::Config;
 use crate::rooms::RoomCache;
 
 /// What a sender is asked to wait when the store is in trouble.
@@ -59,7 +59,17 @@ impl From<Refusal> for Rejection {
 
 impl From<StoreError> for Rejection {
     fn from(error: StoreError) -> Self {
-        Self::Store(error)
+        match error {
+            // Anyone can cause this by sending fast enough, so it is no fault of ours and raises no alarm.
+            StoreError::Contended(_) => Self::Refused(
+                Refusal::new(
+                    Code::RateLimited,
+                    "too many envelopes arrived at once; send the same envelope again",
+                )
+                .retry_after(Duration::from_secs(1)),
+            ),
+            error => Self::Store(error),
+        }
     }
 }
 
@@ -68,16 +78,16 @@ fn no_such_room() -> Refusal {
 }
 
 impl Ingest {
-    pub fn new(settings: &Settings, aws: &Aws, peers: Arc<dyn Peers>) -> Result<Self, SettingError> {
-        let (base_url, platform) = (settings.base_url()?, aws.platform().clone());
-        Ok(Self {
-            url_policy: settings.url_policy()?,
-            table: Table::from_settings(aws, settings)?,
-            directory: Directory::new(peers, platform.clock.clone()),
-            rooms: RoomCache::new(base_url.clone(), platform.clock.clone()),
-            base_url,
+    pub fn new(config: Config, aws: &Aws, client: Arc<dyn HttpClient>) -> Self {
+        let platform = aws.platform().clone();
+        Self {
+            url_policy: config.url_policy,
+            table: Table::new(aws, &config.table),
+            directory: Directory::new(client, platform.clock.clone()),
+            rooms: RoomCache::new(config.base_url.clone(), platform.clock.clone()),
+            base_url: config.base_url,
             platform,
-        })
+        }
     }
 
     /// Opens the connection to DynamoDB, and keeps the rooms that this reads.
@@ -127,7 +137,7 @@ impl Ingest {
     /// A proxy in front of us may or may not strip the base URL's own path.
     fn room_name(&self, path: &str) -> Option<RoomName> {
         let (parent, name) = path.trim_end_matches('/').rsplit_once('/')?;
-        (parent.is_empty() || parent == self.base_url.path()).then(|| name.parse().ok())?
+        (parent.is_empty() || parent.eq_ignore_ascii_case(self.base_url.path())).then(|| name.parse().ok())?
     }
 
     fn own_fault(&self, error: &dyn Display, is_transient: bool) -> Refusal {

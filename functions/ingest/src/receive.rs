@@ -2,10 +2,14 @@
 
 use lambda_http::Request;
 use postroom_core::ids::RoomName;
+use postroom_core::post::{PostKind, PostRef};
 use postroom_core::posta::SIGNATURE_HEADER;
 use postroom_core::posta::envelope::{Envelope, VerifiedEnvelope, signature_from};
+use postroom_core::posta::payload::Payload;
 use postroom_core::posta::refusal::{Code, Refusal};
-use postroom_core::room::RoomLimits;
+use postroom_core::room::{Room, RoomLimits};
+use postroom_core::task::KEEP_SETTLES_IN;
+use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
 use postroom_store::{Acceptance, RateScope, Table};
 
@@ -20,12 +24,16 @@ impl Ingest {
     ) -> Result<(), Rejection> {
         let verified = self.verify(name, request).await?;
         // Read afresh, so that a change of limits or retention holds from the next post on.
+        let read_at = self.platform.now();
         let room = table.room(name).await?.ok_or_else(no_such_room)?;
-        let (post, sender) = (verified.post_id(name), verified.sender());
+        let sender = verified.sender();
         let refusal = match table.accept(&room, &verified).await? {
-            Acceptance::Stored { joined } => {
-                tracing::info!(room = %name, %post, %sender, joined, bytes = verified.bytes().len(), "post stored");
+            Acceptance::Stored { post, kind, joined } => {
+                tracing::info!(room = %name, post = %post.id, %sender, joined, bytes = verified.bytes().len(), "post stored");
                 self.platform.metrics.add(Metric::PostsAccepted, 1);
+                if room.keep_seconds.is_some() && self.platform.now().since(read_at) >= KEEP_SETTLES_IN {
+                    self.check_keep(&room, &post, kind, table).await;
+                }
                 return Ok(());
             }
             Acceptance::Left { was_member } => {
@@ -36,8 +44,12 @@ impl Ingest {
             Acceptance::Duplicate => {
                 Refusal::new(Code::DuplicateId, "an envelope with this sender and id was accepted before")
             }
+            Acceptance::OutdatedLeave => Refusal::new(
+                Code::DuplicateId,
+                "this leave was written before the sender joined; sign a new one to leave",
+            ),
             Acceptance::RateLimited { scope, retry_after } => {
-                over_the_rate(scope, room.limits).retry_after(retry_after)
+                over_the_rate(scope, room.limits, verified.payload()).retry_after(retry_after)
             }
             Acceptance::RoomFull => Refusal::new(
                 Code::Forbidden,
@@ -45,6 +57,23 @@ impl Ingest {
             ),
         };
         Err(refusal.into())
+    }
+
+    /// The post took so long to store that a change of the room's `keep` may have passed it by.
+    /// It is stored either way, so a failure here does not change the answer.
+    async fn check_keep(&self, read_before: &Room, post: &PostRef, kind: PostKind, table: &Table) {
+        let extended = async {
+            match table.room(&post.room).await? {
+                Some(room) if room.keep_seconds != read_before.keep_seconds => {
+                    table.extend_keep(&room, post, kind).await
+                }
+                _ => Ok(()),
+            }
+        };
+        if let Err(error) = extended.await {
+            tracing::error!(room = %post.room, post = %post.id, error = %Causes(&error), "the post's expiry was not checked");
+            self.platform.metrics.add(Metric::InternalErrors, 1);
+        }
     }
 
     async fn verify(&self, name: &RoomName, request: &Request) -> Result<VerifiedEnvelope, Refusal> {
@@ -61,10 +90,11 @@ impl Ingest {
     }
 }
 
-fn over_the_rate(scope: RateScope, limits: RoomLimits) -> Refusal {
+fn over_the_rate(scope: RateScope, limits: RoomLimits, payload: &Payload) -> Refusal {
     let (limit, whose) = match scope {
         RateScope::Sender => (limits.sender_rate, "sender"),
         RateScope::Host => (limits.host_rate, "host"),
     };
-    Refusal::new(Code::RateLimited, format!("this room takes {limit} posts a minute from one {whose}"))
+    let what = if *payload == Payload::Leave { "leaves of non-members" } else { "posts" };
+    Refusal::new(Code::RateLimited, format!("this room takes {limit} {what} a minute from one {whose}"))
 }

@@ -3,20 +3,11 @@
 use lambda_http::http::header::IF_NONE_MATCH;
 use lambda_http::http::{HeaderName, HeaderValue, Method, StatusCode};
 use lambda_http::{Body, Request, Response};
-use postroom_core::ids::digest;
-use postroom_core::posta::refusal::Refusal;
+use postroom_core::posta::refusal::{RECEIVED_HEADER, Refusal, fingerprint};
 use postroom_core::posta::{MEDIA_TYPE, SIGNATURE_HEADER};
 
 use crate::page;
 use crate::rooms::ServedRoom;
-
-/// On a refused POST: the [`fingerprint`] of what arrived. It lets `postroom doctor` see
-/// whether a gateway changed a byte, without storing anything.
-pub const RECEIVED_HEADER: &str = "postroom-received";
-
-pub fn fingerprint(body: &[u8], signature: &[u8]) -> String {
-    digest([body, signature])
-}
 
 /// With our own cache, this stays within the five minutes that the protocol allows.
 const DOCUMENT_CACHING: &str = "public, max-age=290";

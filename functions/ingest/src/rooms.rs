@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use postroom_core::ids::{RoomName, digest};
 use postroom_core::post::{Post, PostKind};
-use postroom_core::room::Room;
+use postroom_core::room::{ROOM_FRESH_FOR, Room};
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::clock::Clock;
@@ -18,9 +18,6 @@ use postroom_runtime::logs::Causes;
 use postroom_store::{StoreError, Table};
 
 use crate::page;
-
-/// Short enough that an operator's change shows at once, to a person.
-pub const ROOM_FRESH_FOR: Duration = Duration::from_secs(2);
 
 /// While the store fails, a room this old is still served: a member that cannot get our key
 /// answers 401. With the members' own caches, this stays within a new key's lead.

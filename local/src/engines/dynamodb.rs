@@ -14,8 +14,10 @@ use postroom_store::Aws;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::stream_trimmer::StreamTrimmer;
 use crate::data_dir::{DataDir, REMEDY};
 use crate::http_server::Listener;
+use crate::stream_position::StreamPosition;
 use crate::template::Template;
 
 static DATABASES: AtomicUsize = AtomicUsize::new(0);
@@ -31,18 +33,30 @@ pub enum DynamoDb {
 
 pub struct DynamoDbEngine {
     pub endpoint: String,
-    embedded: Option<(Database, DropGuard)>,
+    embedded: Option<Embedded>,
+}
+
+struct Embedded {
+    database: Database,
+    /// Whether its file was there before this run.
+    was_on_disk: bool,
+    /// Only for a file, which would otherwise grow for ever.
+    trimmer: Option<StreamTrimmer>,
+    _stop: DropGuard,
 }
 
 impl DynamoDbEngine {
     pub fn start(kind: DynamoDb, dir: &DataDir) -> Result<Self> {
-        let path = match kind {
+        let (path, is_on_disk) = match kind {
             DynamoDb::At(endpoint) => return Ok(Self { endpoint, embedded: None }),
             // Named, so that a second connection can reach it.
-            DynamoDb::InMemory => format!("file:/{}?vfs=memdb", DATABASES.fetch_add(1, Ordering::Relaxed)),
-            DynamoDb::OnDisk => dir.database().display().to_string(),
+            DynamoDb::InMemory => {
+                (format!("file:/{}?vfs=memdb", DATABASES.fetch_add(1, Ordering::Relaxed)), false)
+            }
+            DynamoDb::OnDisk => (dir.database().display().to_string(), true),
         };
-        let database = open(&path).map_err(|error| {
+        let was_on_disk = is_on_disk && dir.database().exists();
+        let (database, sqlite) = open(&path).map_err(|error| {
             // For a damaged file, the engine's own message would be about encryption.
             tracing::debug!(%error, "the engine refused the file");
             anyhow!("{path} cannot be opened as postroom's table; {REMEDY}")
@@ -52,6 +66,7 @@ impl DynamoDbEngine {
 
         // The engine blocks while SQLite works, so it gets a thread of its own.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let trimmer = is_on_disk.then(|| StreamTrimmer::start(sqlite, runtime.handle()));
         let (socket, served, stopped) = (listener.into_tcp().into_std()?, database.clone(), stop.clone());
         std::thread::Builder::new().name("dynamodb".to_owned()).spawn(move || {
             runtime.block_on(stopped.run_until_cancelled(async {
@@ -59,27 +74,47 @@ impl DynamoDbEngine {
                 std::io::Result::Ok(())
             }))
         })?;
-        Ok(Self { endpoint, embedded: Some((database, stop.drop_guard())) })
+        Ok(Self {
+            endpoint,
+            embedded: Some(Embedded { database, was_on_disk, trimmer, _stop: stop.drop_guard() }),
+        })
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        self.embedded.is_some()
+    }
+
+    /// The tables in the data folder's file, if there was such a file.
+    pub fn tables_found(&self) -> Result<Option<Vec<String>>> {
+        let list = |embedded: &Embedded| Ok(embedded.database.list_tables(Default::default())?.table_names);
+        self.embedded.as_ref().filter(|embedded| embedded.was_on_disk).map(list).transpose()
     }
 
     /// The embedded engine deletes expired items only when it is asked to.
     pub fn delete_expired(&self) -> Result<()> {
-        if let Some((database, _)) = &self.embedded {
-            database.sweep_ttl()?;
+        if let Some(embedded) = &self.embedded {
+            embedded.database.sweep_ttl()?;
         }
         Ok(())
+    }
+
+    /// Nor does it delete stream records, as DynamoDB does after a day.
+    pub fn trim_stream(&self, handled: &StreamPosition) {
+        if let Some(trimmer) = self.embedded.as_ref().and_then(|embedded| embedded.trimmer.as_ref()) {
+            trimmer.trim_to(handled);
+        }
     }
 }
 
 /// The engine scans its whole stream for every write and every read of it, which makes a
 /// big room quadratic. Two indexes mend that.
-fn open(path: &str) -> Result<Database> {
-    let database = Database::new(path)?;
-    rusqlite::Connection::open(path)?.execute_batch(
+fn open(path: &str) -> Result<(Database, rusqlite::Connection)> {
+    let (database, sqlite) = (Database::new(path)?, rusqlite::Connection::open(path)?);
+    sqlite.execute_batch(
         "CREATE INDEX IF NOT EXISTS stream_end ON _stream_records (table_name, CAST(sequence_number AS INTEGER));
          CREATE INDEX IF NOT EXISTS stream_order ON _stream_records (table_name, shard_id, CAST(sequence_number AS INTEGER));",
     )?;
-    Ok(database)
+    Ok((database, sqlite))
 }
 
 /// Creates the table unless it exists, and returns the ARN of its stream.

@@ -6,15 +6,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use postroom_core::FORMAT_VERSION;
 use postroom_core::ids::digest;
 use serde::{Deserialize, Serialize};
 
-use crate::data_dir::{json_files, write_atomically};
+use crate::data_dir::{json_files, read_versioned, write_versioned};
+
+const VERSION: u32 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
-    v: u32,
     pub queue: String,
     pub body: String,
 }
@@ -38,28 +38,17 @@ impl Journal {
     }
 
     pub fn entries(&self) -> Result<Vec<Entry>> {
-        let read = |path: &PathBuf| -> Result<Entry> { Ok(serde_json::from_slice(&std::fs::read(path)?)?) };
-        let files = json_files(&self.folder)?;
-        files
-            .iter()
-            .map(|path| {
-                read(path).with_context(|| {
-                    format!("{} is damaged; delete it to go on without that job", path.display())
-                })
+        let read = |path: &PathBuf| {
+            read_versioned(path, VERSION).with_context(|| {
+                format!("{} cannot be used; delete it to go on without that job", path.display())
             })
-            .collect()
+        };
+        json_files(&self.folder)?.iter().filter_map(|path| read(path).transpose()).collect()
     }
 
     pub fn sent(&self, queue: &str, body: &str) -> Result<()> {
         let (path, mut state) = (self.path_of(body), self.state.lock());
-        write_atomically(
-            &path,
-            &serde_json::to_vec(&Entry {
-                v: FORMAT_VERSION,
-                queue: queue.to_owned(),
-                body: body.to_owned(),
-            })?,
-        )?;
+        write_versioned(&path, VERSION, &Entry { queue: queue.to_owned(), body: body.to_owned() })?;
         *state.copies.entry(path).or_default() += 1;
         Ok(())
     }

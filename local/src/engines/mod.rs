@@ -4,9 +4,10 @@ mod dynamodb;
 mod journal;
 mod sqs;
 mod sqs_front;
+mod stream_trimmer;
 
 pub use dynamodb::DynamoDb;
 pub(crate) use dynamodb::{DynamoDbEngine, create_table};
 pub use sqs::QueueMode;
-pub(crate) use sqs::{SqsEngine, create_queues};
+pub(crate) use sqs::{REGION, SqsEngine, create_queues};
 pub use sqs_front::DUE_ATTRIBUTE;

@@ -18,9 +18,9 @@ use super::journal::Journal;
 use super::sqs_front::SqsFront;
 use crate::data_dir::DataDir;
 use crate::http_server::{Listener, Server};
-use crate::stack::REGION;
 use crate::template::Template;
 
+pub const REGION: &str = "us-east-1";
 const ACCOUNT: &str = "000000000000";
 
 #[derive(Debug, Clone)]

@@ -35,9 +35,9 @@ struct ProxyResponse {
 }
 
 impl Gateway {
-    pub fn new(stack: &Stack, wiring: &Wiring) -> Result<Self> {
+    pub async fn new(stack: &Stack, wiring: &Wiring) -> Result<Self> {
         Ok(Self {
-            ingest: Arc::new(stack.ingest(wiring)?),
+            ingest: Arc::new(stack.ingest(wiring).await?),
             invoker: Invoker::new(stack, Function::Ingest)?,
             posted: Arc::default(),
         })

@@ -29,7 +29,7 @@ pub struct Pollers {
 
 impl Pollers {
     pub async fn start(stack: &Arc<Stack>, wiring: &Wiring, gateway: &Gateway) -> Result<Self> {
-        Self::start_with(stack, wiring, gateway, stack.fanout(wiring)?, Arc::new(|_, _| ())).await
+        Self::start_with(stack, wiring, gateway, stack.fanout(wiring).await?, Arc::new(|_, _| ())).await
     }
 
     pub async fn start_with(
@@ -40,7 +40,13 @@ impl Pollers {
         invoked: Invoked,
     ) -> Result<Self> {
         let mut tasks = JoinSet::new();
-        tasks.spawn(poll_stream(StreamTrigger::new(stack)?, fanout, gateway.posted.clone(), invoked.clone()));
+        tasks.spawn(poll_stream(
+            stack.clone(),
+            StreamTrigger::new(stack)?,
+            fanout,
+            gateway.posted.clone(),
+            invoked.clone(),
+        ));
         for lane in [Lane::First, Lane::Retry] {
             let trigger = QueueTrigger::new(stack, lane)?;
             for _ in 0..trigger.settings.concurrency {
@@ -58,10 +64,18 @@ impl Pollers {
     }
 }
 
-async fn poll_stream(mut trigger: StreamTrigger, fanout: Fanout, posted: Arc<Notify>, invoked: Invoked) {
+async fn poll_stream(
+    stack: Arc<Stack>,
+    mut trigger: StreamTrigger,
+    fanout: Fanout,
+    posted: Arc<Notify>,
+    invoked: Invoked,
+) {
     loop {
         let round = async {
-            if !trigger.has_batch().await? {
+            let has_batch = trigger.has_batch().await?;
+            stack.dynamodb.trim_stream(trigger.position());
+            if !has_batch {
                 let _ = tokio::time::timeout(STREAM_POLL, posted.notified()).await;
                 return Ok(());
             }

@@ -8,7 +8,7 @@ use postroom_core::delivery::job::Lane;
 use postroom_deliver::Deliver;
 
 use super::Invoker;
-use crate::stack::REGION;
+use crate::engines::REGION;
 use crate::template::QueueSettings;
 use crate::{Function, Stack};
 

@@ -9,7 +9,7 @@ use aws_sdk_dynamodbstreams::types::{AttributeValue, Record, Shard, ShardIterato
 use serde_json::{Value, json};
 
 use crate::Stack;
-use crate::stack::REGION;
+use crate::engines::REGION;
 
 pub struct StreamReader {
     client: Client,

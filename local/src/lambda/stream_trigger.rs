@@ -1,17 +1,16 @@
 //! The stream's event source mapping: filters records, batches them, and sends a batch again
 //! from its first failure until it succeeds or grows too old.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
-use anyhow::{Context, Result};
-use postroom_core::FORMAT_VERSION;
+use anyhow::Result;
 use postroom_core::time::Timestamp;
 use postroom_fanout::Fanout;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Invoker, StreamReader};
-use crate::data_dir::{DataDir, read_if_present, write_atomically};
+use crate::data_dir::{DataDir, write_atomically};
+use crate::stream_position::StreamPosition;
 use crate::template::StreamSettings;
 use crate::{Function, Stack};
 
@@ -20,27 +19,15 @@ pub struct StreamTrigger {
     settings: StreamSettings,
     invoker: Invoker,
     dir: DataDir,
-    position: Position,
+    position: StreamPosition,
     /// Passed the filter and not yet handled, with the time at which each was read.
     pending: VecDeque<(Value, Timestamp)>,
-}
-
-/// How far the stream has been handled, as kept in the data folder.
-#[derive(Serialize, Deserialize)]
-struct Position {
-    v: u32,
-    stream: String,
-    shards: BTreeMap<String, String>,
 }
 
 impl StreamTrigger {
     /// Goes on from where the last run on this data folder stopped.
     pub fn new(stack: &Stack) -> Result<Self> {
-        let path = stack.dir.stream_position();
-        let saved = read_if_present(&path)?.map(|text| serde_json::from_str::<Position>(&text)).transpose();
-        let saved = saved.with_context(|| {
-            format!("{} is damaged; delete it, and the stream is read again from its start", path.display())
-        })?;
+        let saved = StreamPosition::load(&stack.dir)?;
         let shards = saved
             .filter(|saved| saved.stream == stack.stream_arn)
             .map(|saved| saved.shards)
@@ -52,9 +39,14 @@ impl StreamTrigger {
             settings: stack.template.stream()?,
             invoker: Invoker::new(stack, Function::Fanout)?,
             dir: stack.dir.clone(),
-            position: Position { v: FORMAT_VERSION, stream: stack.stream_arn.clone(), shards },
+            position: StreamPosition { stream: stack.stream_arn.clone(), shards },
             pending: VecDeque::new(),
         })
+    }
+
+    /// How far the stream has been handled.
+    pub(super) fn position(&self) -> &StreamPosition {
+        &self.position
     }
 
     /// Reads on until a record passes the filter. Says whether there is a batch to send.
@@ -119,7 +111,7 @@ impl StreamTrigger {
     fn save_position(&mut self) -> Result<()> {
         if self.position.shards != self.reader.positions {
             self.position.shards.clone_from(&self.reader.positions);
-            write_atomically(&self.dir.stream_position(), &serde_json::to_vec(&self.position)?)?;
+            self.position.save(&self.dir)?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::format::{Kind, Versioned};
 use crate::newtype::string_newtype;
 use crate::time::Timestamp;
 use crate::url::{ParticipantUrl, UrlError, canonical_hostname};
@@ -93,4 +94,8 @@ pub struct Ban {
     pub banned_at: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+}
+
+impl Versioned for Ban {
+    const KIND: Kind = Kind::Ban;
 }

@@ -30,18 +30,20 @@ string_newtype! {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("a room's name is 1 to 64 lower-case letters, digits, '-' or '_', and starts with a letter or digit")]
+#[error("a room's name is 1 to 64 letters, digits, '-' or '_', and starts with a letter or digit")]
 pub struct InvalidRoomName;
 
 impl FromStr for RoomName {
     type Err = InvalidRoomName;
 
+    /// Case is ignored.
     fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let name = name.trim().to_ascii_lowercase();
         let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
         let valid = name.len() <= 64
             && name.starts_with(plain)
             && name.chars().all(|c| plain(c) || c == '-' || c == '_');
-        valid.then(|| Self(name.to_owned())).ok_or(InvalidRoomName)
+        valid.then_some(Self(name)).ok_or(InvalidRoomName)
     }
 }
 
@@ -81,6 +83,12 @@ impl JobId {
 impl MembershipId {
     pub fn new(random: u64) -> Self {
         Self(format!("{random:016x}"))
+    }
+}
+
+impl From<String> for MembershipId {
+    fn from(id: String) -> Self {
+        Self(id)
     }
 }
 

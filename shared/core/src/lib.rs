@@ -5,6 +5,7 @@
 
 pub mod ban;
 pub mod delivery;
+pub mod format;
 pub mod ids;
 pub mod limits;
 pub mod member;
@@ -13,9 +14,7 @@ pub mod post;
 pub mod posta;
 pub mod room;
 pub mod secret;
+pub mod task;
 pub mod text;
 pub mod time;
 pub mod url;
-
-/// Written as `v` on every table item and queue message.
-pub const FORMAT_VERSION: u32 = 1;

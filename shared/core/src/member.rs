@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::format::{Kind, Versioned};
 use crate::ids::{MembershipId, PostId};
 use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
@@ -22,6 +23,10 @@ pub struct Member {
     /// Its last attempt was slow, so it is kept out of the jobs of those that are not.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub slow: bool,
+}
+
+impl Versioned for Member {
+    const KIND: Kind = Kind::Member;
 }
 
 impl Member {

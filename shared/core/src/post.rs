@@ -1,20 +1,14 @@
 //! Posts: what a room keeps of an accepted envelope.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
+use crate::format::{Kind, Versioned};
 use crate::ids::{PostId, RoomName};
-use crate::member::Member;
 use crate::posta::envelope::{Envelope, VerifiedEnvelope};
 use crate::posta::keys::Signature;
 use crate::posta::payload::Payload;
 use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
-
-/// A post is stamped before it commits, on another instance's clock than a member's joining.
-/// This covers ingest's time-out and the skew, erring towards sending.
-const JOINING_SLACK: Duration = Duration::from_mins(1);
 
 /// Enough to find a text in the table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,15 +54,16 @@ pub struct Post {
     pub hidden: bool,
 }
 
+impl Versioned for Post {
+    const KIND: Kind = Kind::Post;
+}
+
 impl Post {
-    /// The post that an envelope makes. A leave makes none.
-    pub fn of(room: &RoomName, verified: &VerifiedEnvelope, received_at: Timestamp) -> Option<Self> {
-        let kind = match verified.payload() {
-            Payload::Leave => return None,
-            Payload::Text(_) => PostKind::Text,
-            Payload::Broadcast(_) | Payload::Other => PostKind::Other,
-        };
-        Some(Self {
+    /// The post that an envelope makes, unless it is a leave.
+    pub fn of(room: &RoomName, verified: &VerifiedEnvelope, received_at: Timestamp) -> Self {
+        let kind =
+            if matches!(verified.payload(), Payload::Text(_)) { PostKind::Text } else { PostKind::Other };
+        Self {
             room: room.clone(),
             id: verified.post_id(room),
             received_at,
@@ -78,7 +73,7 @@ impl Post {
             envelope: verified.bytes().to_vec(),
             signature: verified.signature(),
             hidden: false,
-        })
+        }
     }
 
     pub fn reference(&self) -> PostRef {
@@ -90,26 +85,5 @@ impl Post {
             Payload::Text(text) => Some(text),
             _ => None,
         }
-    }
-}
-
-/// Sending a text to the members of its room, or to those that sort after a cursor.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FanOut {
-    pub post: PostRef,
-    pub author: ParticipantUrl,
-    /// The last URL that an earlier share handled.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub after: Option<String>,
-}
-
-impl FanOut {
-    pub fn of(post: &Post) -> Self {
-        Self { post: post.reference(), author: post.sender.clone(), after: None }
-    }
-
-    /// Everyone but the author who may have been a member when the post was stored.
-    pub fn includes(&self, member: &Member) -> bool {
-        member.url != self.author && member.joined_at <= self.post.received_at + JOINING_SLACK
     }
 }

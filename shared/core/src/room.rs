@@ -1,20 +1,26 @@
 //! A room's settings and its published keys.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::ban::Domain;
+use crate::format::{Kind, Versioned};
 use crate::ids::{KeyId, RoomName};
 use crate::posta::actor::{ActorDocument, ListedKey};
 use crate::posta::keys::{CryptoError, PublicKey};
 use crate::secret::StackSecret;
+use crate::task::{KeepChange, SweepProgress, Task};
 use crate::time::{DAY, Timestamp};
 use crate::url::ParticipantUrl;
 
 /// A new key is published this long before it signs: twice the time for which a peer may
 /// cache the document that lacks it.
 pub const KEY_LEAD: Duration = crate::posta::MAX_DOCUMENT_AGE.saturating_mul(2);
+
+/// How long ingest serves a room from memory: short enough that a person sees a change at once.
+pub const ROOM_FRESH_FOR: Duration = Duration::from_secs(2);
 
 /// Jobs refer to their post, so it has to outlive their retries.
 pub const MIN_KEEP: Duration = DAY;
@@ -26,17 +32,27 @@ pub struct Room {
     pub title: String,
     pub about: String,
     pub created_at: Timestamp,
-    /// How long posts are kept; for ever if absent.
+    /// How long new posts are kept; for ever if absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keep_seconds: Option<u64>,
+    /// Present until the stored posts all agree with `keep_seconds`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_change: Option<KeepChange>,
     pub limits: RoomLimits,
     /// Oldest first.
     pub keys: Vec<RoomKey>,
     /// Banned domains whose members may not all have been removed yet. Listing them here
     /// spares every job a read of the room's bans.
     pub sweeping: Vec<Domain>,
+    /// A domain that is being swept and is missing here starts from the beginning.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sweep_progress: BTreeMap<Domain, SweepProgress>,
     /// Raised by every change, so that two operators cannot undo each other's.
     pub revision: u64,
+}
+
+impl Versioned for Room {
+    const KIND: Kind = Kind::Room;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,9 +99,11 @@ impl Room {
             about: String::new(),
             created_at: now,
             keep_seconds: None,
+            keep_change: None,
             limits: RoomLimits::default(),
             keys: vec![key],
             sweeping: Vec::new(),
+            sweep_progress: BTreeMap::new(),
             revision: 0,
         }
     }
@@ -104,6 +122,47 @@ impl Room {
         self.keep().map(|keep| received_at + keep)
     }
 
+    /// How long every stored post is sure to be kept. It is less than `keep_seconds` until a
+    /// change to a longer time has reached them all.
+    pub fn assured_keep_seconds(&self) -> Option<u64> {
+        self.keep_change.as_ref().map_or(self.keep_seconds, |change| change.assured_seconds)
+    }
+
+    /// Starts to apply `keep_seconds` to the stored posts, unless that is under way already.
+    pub fn start_keep_change(&mut self, keep_seconds: Option<u64>, id: &str) {
+        if self.keep_change.is_none() || self.keep_seconds != keep_seconds {
+            let assured_seconds = self.assured_keep_seconds().into_iter().chain(keep_seconds).min();
+            self.keep_change = Some(KeepChange { id: id.to_owned(), assured_seconds, after: None });
+            self.keep_seconds = keep_seconds;
+        }
+    }
+
+    /// `None` if the domain is not being swept.
+    pub fn sweep_of(&self, domain: &Domain) -> Option<SweepProgress> {
+        self.sweeping.contains(domain).then(|| self.sweep_progress.get(domain).cloned().unwrap_or_default())
+    }
+
+    /// A sweep that is under way goes on from where it is.
+    pub fn start_sweep(&mut self, domain: &Domain, id: &str) {
+        let fresh = || SweepProgress { id: id.to_owned(), ..SweepProgress::default() };
+        self.set_sweep(domain, Some(self.sweep_of(domain).unwrap_or_else(fresh)));
+    }
+
+    /// `None` ends the sweep.
+    pub fn set_sweep(&mut self, domain: &Domain, progress: Option<SweepProgress>) {
+        self.sweeping.retain(|listed| listed != domain);
+        self.sweep_progress.remove(domain);
+        if let Some(progress) = progress {
+            self.sweeping.push(domain.clone());
+            self.sweep_progress.insert(domain.clone(), progress);
+        }
+    }
+
+    pub fn unfinished_tasks(&self) -> Vec<Task> {
+        let keep = self.keep_change.iter().map(|_| Task::Keep { keep_seconds: self.keep_seconds });
+        keep.chain(self.sweeping.iter().map(|domain| Task::Sweep { host: domain.clone() })).collect()
+    }
+
     pub fn is_sweeping(&self, url: &ParticipantUrl) -> bool {
         self.sweeping.iter().any(|domain| domain.covers(url))
     }
@@ -115,6 +174,7 @@ impl Room {
             about: Some(self.about.clone()).filter(|about| !about.is_empty()),
             kind: Some("room".to_owned()),
             keys: self.keys.iter().map(|key| ListedKey::new(key.id.as_str(), key.public_key)).collect(),
+            unusable_keys: Vec::new(),
         }
     }
 }

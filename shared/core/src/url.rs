@@ -60,6 +60,11 @@ impl ParticipantUrl {
         Self::bounded(origin + canonical_path(path)?)
     }
 
+    /// A key of the table, which was canonical when it was written.
+    pub fn from_stored(url: String) -> Self {
+        Self(url)
+    }
+
     /// Canonicalises a URL as a person types it: perhaps padded, perhaps without a scheme.
     pub fn parse_typed(url: &str, url_policy: UrlPolicy) -> Result<Self, UrlError> {
         let url = url.trim();
@@ -73,6 +78,16 @@ impl ParticipantUrl {
     /// `segment` must need no escaping.
     pub(crate) fn join(&self, segment: &str) -> Self {
         Self(format!("{self}/{segment}"))
+    }
+
+    /// Whether both are the URL of one room, whose name may be written in any case.
+    pub fn is_same_room(&self, other: &Self) -> bool {
+        match (self.0.rsplit_once('/'), other.0.rsplit_once('/')) {
+            (Some((base, name)), Some((other_base, other_name))) => {
+                base == other_base && name.eq_ignore_ascii_case(other_name)
+            }
+            _ => false,
+        }
     }
 
     /// The host, with its port if it has one.

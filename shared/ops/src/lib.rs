@@ -1,1 +1,27 @@
-//! What an operator can do.
+//! What an operator can do with a stack. Each operation takes typed input and gives a result that
+//! serialises as the CLI's JSON, or an [`Error`]. Nothing here prints or asks.
+//!
+//! This crate is internal to postroom and its Rust interface is not stable.
+
+pub mod bans;
+pub mod capacity;
+pub mod checks;
+mod config;
+pub mod deliveries;
+mod error;
+pub mod keys;
+pub mod members;
+mod ops;
+pub mod posts;
+mod progress;
+pub mod redrive;
+pub mod replay;
+pub mod room_settings;
+pub mod rooms;
+pub mod status;
+pub mod tasks;
+
+pub use crate::config::Config;
+pub use crate::error::{Error, Result};
+pub use crate::ops::Ops;
+pub use crate::progress::Progress;

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use postroom_core::url::ParticipantUrl;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Many members may share one small server. Browsers open as many.
@@ -32,9 +31,9 @@ impl Default for CallLimiter {
 }
 
 impl CallLimiter {
-    /// The host's turn comes first, so that those who wait for one host do not use up the rest's.
-    pub async fn acquire(&self, url: &ParticipantUrl) -> CallPermit {
-        let host = self.semaphore_of(url.host()).acquire_owned().await.ok();
+    /// The host's permit comes first, so that calls that wait for one host do not use up the others' permits.
+    pub async fn acquire(&self, host: &str) -> CallPermit {
+        let host = self.semaphore_of(host).acquire_owned().await.ok();
         CallPermit { _permits: [host, self.all.clone().acquire_owned().await.ok()] }
     }
 

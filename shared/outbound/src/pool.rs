@@ -5,8 +5,10 @@
 //! and resume their TLS session next time.
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use lru::LruCache;
 use parking_lot::Mutex;
 use postroom_core::time::Timestamp;
 
@@ -83,6 +85,32 @@ impl Drop for Lease<'_> {
     fn drop(&mut self) {
         if let Some(server) = self.budget.0.lock().servers.get_mut(self.server) {
             server.busy -= 1;
+        }
+    }
+}
+
+/// The servers to which the pool may hold a connection. It does not go by the clock, because the
+/// pool's own timers may stand still while an instance is frozen.
+#[derive(Debug)]
+pub struct KeptConnections(Mutex<LruCache<String, ()>>);
+
+impl Default for KeptConnections {
+    fn default() -> Self {
+        Self(LruCache::sparse(const { NonZeroUsize::new(2 * BUDGET).expect("not zero") }).into())
+    }
+}
+
+impl KeptConnections {
+    pub fn may_exist(&self, server: &str) -> bool {
+        self.0.lock().contains(server)
+    }
+
+    pub fn set(&self, server: &str, may_exist: bool) {
+        let mut servers = self.0.lock();
+        if may_exist {
+            servers.get_or_insert_ref(server, || ());
+        } else {
+            servers.pop(server);
         }
     }
 }

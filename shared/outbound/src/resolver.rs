@@ -17,6 +17,7 @@ pub trait Resolver: Send + Sync {
 
     /// Where a permitted address is dialled; port 0 means the URL's own. Tests and the
     /// benchmark stand a loopback server in for the internet here.
+    #[cfg(feature = "test-hooks")]
     fn route(&self, address: IpAddr) -> SocketAddr {
         SocketAddr::new(address, 0)
     }
@@ -44,8 +45,19 @@ impl Guard {
         match self.0.lookup(name).await.map_err(|_| Fault::Dns)? {
             found if found.is_empty() => Err(Fault::Dns),
             found if !found.iter().copied().all(is_public) => Err(Fault::AddressRefused),
-            found => Ok(found.into_iter().map(|address| self.0.route(address)).collect()),
+            found => Ok(found.into_iter().map(|address| self.socket_address(address)).collect()),
         }
+    }
+
+    /// Port 0 means the URL's own.
+    #[cfg(not(feature = "test-hooks"))]
+    fn socket_address(&self, address: IpAddr) -> SocketAddr {
+        SocketAddr::new(address, 0)
+    }
+
+    #[cfg(feature = "test-hooks")]
+    fn socket_address(&self, address: IpAddr) -> SocketAddr {
+        self.0.route(address)
     }
 }
 

@@ -21,7 +21,6 @@ const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Process {
     pub settings: Settings,
     pub platform: Platform,
-    pub tls: Tls,
 }
 
 /// Runs `function` until it fails or the process is told to stop.
@@ -42,10 +41,10 @@ async fn run(function: impl AsyncFnOnce(&Process) -> Result<(), BoxError>) -> Re
     tracing::subscriber::set_global_default(logs::json(logs::filter(&settings)?, std::io::stdout))?;
     let platform = Platform::system(EmbeddedMetrics::from_settings(&settings)?);
     shutdown::cancel_on_signal(&platform.shutdown)?;
-    let process = Process { settings, platform, tls: Tls::system()? };
+    let process = Process { settings, platform };
 
     let runtime_api: String = process.settings.required("AWS_LAMBDA_RUNTIME_API")?;
-    if let Err(error) = register_extension(&process.tls, &runtime_api).await {
+    if let Err(error) = register_extension(&runtime_api).await {
         tracing::debug!(error = %Causes(error.as_ref()), "no Extensions API; carrying on without SIGTERM");
     }
     let stopped = async {
@@ -60,9 +59,9 @@ async fn run(function: impl AsyncFnOnce(&Process) -> Result<(), BoxError>) -> Re
 
 /// Lambda sends SIGTERM only to a function with an extension, so this registers one that
 /// subscribes to nothing. `lambda_runtime`'s own helper panics where the API is missing.
-pub async fn register_extension(tls: &Tls, runtime_api: &str) -> Result<(), BoxError> {
+pub async fn register_extension(runtime_api: &str) -> Result<(), BoxError> {
     let api = format!("http://{}/2020-01-01/extension", runtime_api.trim_start_matches("http://"));
-    let client = tls.client().build()?;
+    let client = Tls::trusting(Vec::new())?.client().build()?;
     let registered = client
         .post(format!("{api}/register"))
         .header("lambda-extension-name", "postroom-shutdown")

@@ -1,12 +1,11 @@
-//! Settings from the environment. Each is parsed once, and an error names its variable.
-//! `docs/configuration.md` lists them all.
+//! Settings from the environment. Each program parses them into its own `Config` at start-up, and
+//! an error names its variable. `docs/configuration.md` lists them all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
 
 #[derive(Debug, thiserror::Error)]
@@ -21,13 +20,18 @@ pub enum SettingError {
 #[derive(Default)]
 pub struct Settings {
     values: BTreeMap<String, String>,
-    read: Mutex<BTreeSet<&'static str>>,
+    #[cfg(feature = "test-hooks")]
+    read: parking_lot::Mutex<std::collections::BTreeSet<&'static str>>,
 }
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Settings {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let values = pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Self { values, read: Mutex::default() }
+        Self {
+            values,
+            #[cfg(feature = "test-hooks")]
+            read: parking_lot::Mutex::default(),
+        }
     }
 }
 
@@ -43,7 +47,8 @@ impl Settings {
     }
 
     /// Every name asked for so far, so that tests can hold the template and docs against the code.
-    pub fn names_read(&self) -> BTreeSet<&'static str> {
+    #[cfg(feature = "test-hooks")]
+    pub fn names_read(&self) -> std::collections::BTreeSet<&'static str> {
         self.read.lock().clone()
     }
 
@@ -53,6 +58,7 @@ impl Settings {
         name: &'static str,
         parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Result<Option<T>, SettingError> {
+        #[cfg(feature = "test-hooks")]
         self.read.lock().insert(name);
         let value = self.values.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
         value.map(parse).transpose().map_err(|why| SettingError::Invalid { name, why: why.to_string() })

@@ -3,6 +3,8 @@
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use aws_smithy_types::retry::ErrorKind;
+use postroom_core::format::Kind;
 use postroom_runtime::BoxError;
 
 #[derive(Debug, thiserror::Error)]
@@ -14,10 +16,15 @@ pub enum StoreError {
         #[source]
         source: BoxError,
     },
+    /// Nothing is broken: others were writing the same items.
     #[error("{0} kept losing races with other writers")]
     Contended(&'static str),
     #[error("an item does not have the expected format")]
     Format(#[source] BoxError),
+    #[error(
+        "the stack has not been updated: its functions cannot read a {kind} in format version {version}, so it was not written"
+    )]
+    StackTooOld { kind: Kind, version: u32 },
 }
 
 /// Why a call was not tried again.
@@ -36,7 +43,10 @@ pub enum StopReason {
 impl StoreError {
     /// Whether the same request may well succeed later.
     pub fn is_transient(&self) -> bool {
-        !matches!(self, Self::Format(_) | Self::Call { stop: StopReason::Permanent, .. })
+        !matches!(
+            self,
+            Self::Format(_) | Self::StackTooOld { .. } | Self::Call { stop: StopReason::Permanent, .. }
+        )
     }
 
     pub(crate) fn format(error: impl Into<BoxError>) -> Self {
@@ -93,7 +103,12 @@ where
                 408 | 429 | 500.. => ErrorClass::Transient,
                 _ => ErrorClass::of_code(service.err().code().unwrap_or_default()),
             },
-            SdkError::DispatchFailure(failure) if failure.is_io() || failure.is_timeout() => {
+            // The last is a connection that closed before its answer.
+            SdkError::DispatchFailure(failure)
+                if failure.is_io()
+                    || failure.is_timeout()
+                    || failure.as_other() == Some(ErrorKind::TransientError) =>
+            {
                 ErrorClass::Transient
             }
             SdkError::TimeoutError(_) | SdkError::ResponseError(_) => ErrorClass::Transient,

@@ -4,19 +4,19 @@
 
 mod aws;
 mod error;
-mod http_client;
 mod queue;
 mod queue_name;
 pub mod retry;
 mod secret;
 mod table;
+mod writable;
 
-pub use aws::{Aws, CALL_TIMEOUT};
+pub use aws::{Aws, AwsConfig, http_connector};
 pub use error::{StopReason, StoreError};
-pub use http_client::AwsHttp;
 pub use queue::{DeadRecord, JobQueues, Queue, QueueDepth, Received, SHORTEST_DELAY};
 pub use queue_name::QueueName;
+pub use retry::CALL_TIMEOUT;
 pub use secret::SecretSource;
 pub use table::{
-    Acceptance, CountResult, Image, ItemKey, JobItems, Page, Pages, RateScope, Restoration, Table,
+    Acceptance, CountResult, Image, ItemKey, JobItems, Members, Page, Pages, RateScope, Restoration, Table,
 };

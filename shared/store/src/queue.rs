@@ -6,17 +6,16 @@ use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::{QueueAttributeName, SendMessageBatchRequestEntry};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use postroom_core::FORMAT_VERSION;
 use postroom_core::delivery::job::{Job, Lane};
+use postroom_core::format::{Kind, Versioned};
 use postroom_core::time::Timestamp;
-use postroom_runtime::settings::{SettingError, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::aws::Aws;
 use crate::error::{ErrorClass, Failure, StoreError};
-use crate::queue_name::QueueName;
 use crate::retry::Retrier;
 use crate::table::ItemKey;
+use crate::writable::Writable;
 
 // SQS's own limits. Ten of the largest jobs are well within a batch's 1 MiB.
 const MAX_BATCH: usize = 10;
@@ -31,6 +30,7 @@ pub struct Queue {
     client: Client,
     url: String,
     retrier: Retrier,
+    writable: Writable,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -60,20 +60,34 @@ pub struct DeadRecord {
     pub key: ItemKey,
 }
 
+impl Versioned for DeadRecord {
+    const KIND: Kind = Kind::DeadRecord;
+}
+
 impl DeadRecord {
     pub fn new(key: ItemKey) -> Self {
-        Self { v: FORMAT_VERSION, key }
+        Self { v: 1, key }
+    }
+
+    /// `None` if the message is not one, or is in a version that this release cannot read.
+    pub fn decode(message: &str) -> Option<Self> {
+        serde_json::from_str::<Self>(message).ok().filter(|record| Self::KIND.check(record.v).is_ok())
     }
 }
 
 impl Queue {
-    pub fn from_settings(aws: &Aws, settings: &Settings, name: QueueName) -> Result<Self, SettingError> {
-        Ok(Self { client: aws.sqs(), url: settings.required(name.setting())?, retrier: aws.retrier.clone() })
+    pub fn new(aws: &Aws, url: &str) -> Self {
+        Self {
+            client: aws.sqs(),
+            url: url.to_owned(),
+            retrier: aws.retrier.clone(),
+            writable: aws.writable.clone(),
+        }
     }
 
     /// Another queue on the same client.
-    pub fn sibling(&self, settings: &Settings, name: QueueName) -> Result<Self, SettingError> {
-        Ok(Self { url: settings.required(name.setting())?, ..self.clone() })
+    pub fn sibling(&self, url: &str) -> Self {
+        Self { url: url.to_owned(), ..self.clone() }
     }
 
     pub fn until(&self, deadline: Timestamp) -> Self {
@@ -91,6 +105,7 @@ impl Queue {
 
     /// Each job is held until it is due, or for as long as SQS allows.
     pub async fn send_jobs(&self, jobs: &[Job]) -> Result<(), StoreError> {
+        jobs.iter().try_for_each(|job| self.writable.check(job))?;
         let now = self.retrier.platform.now();
         let entry = |(index, job): (usize, &Job)| {
             SendMessageBatchRequestEntry::builder()
@@ -210,9 +225,9 @@ pub struct JobQueues {
 }
 
 impl JobQueues {
-    pub fn from_settings(aws: &Aws, settings: &Settings) -> Result<Self, SettingError> {
-        let first = Queue::from_settings(aws, settings, QueueName::Job)?;
-        Ok(Self { retry: first.sibling(settings, QueueName::Retry)?, first })
+    pub fn new(aws: &Aws, first_url: &str, retry_url: &str) -> Self {
+        let first = Queue::new(aws, first_url);
+        Self { retry: first.sibling(retry_url), first }
     }
 
     pub fn until(&self, deadline: Timestamp) -> Self {

@@ -1,5 +1,7 @@
 //! A stack's four queues, and what the template and the settings call them.
 
+use postroom_runtime::settings::{SettingError, Settings};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum QueueName {
     Job,
@@ -20,6 +22,10 @@ impl QueueName {
             Self::DeadJob => "DeadJobQueue",
             Self::DeadRecord => "DeadRecordQueue",
         }
+    }
+
+    pub fn url(self, settings: &Settings) -> Result<String, SettingError> {
+        settings.required(self.setting())
     }
 
     /// The setting that holds its URL.

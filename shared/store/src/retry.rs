@@ -10,11 +10,17 @@ use postroom_runtime::logs::Causes;
 use postroom_runtime::platform::Platform;
 use postroom_runtime::settings::{SettingError, Settings};
 
-use crate::aws::CALL_TIMEOUT;
 use crate::error::{ErrorClass, Failure, StopReason, StoreError};
+
+/// The SDK sets no time-out of its own.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// With less time left than this, reporting the failure is a better use of it than a call.
 const SHORTEST_TRY: Duration = Duration::from_secs(1);
+
+/// How often a read followed by a conditional write starts again before it gives up.
+/// Every lost race means that another writer got through.
+pub(crate) const MAX_RACES: u32 = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Backoff {
@@ -96,7 +102,30 @@ impl Retrier {
                     self.wait(self.backoff, &mut faults).await
                 }
             };
-            waited.map_err(|stop| StoreError::Call { operation, stop, source: failure.source })?;
+            waited.map_err(|stop| match failure.class {
+                ErrorClass::Conflict if stop != StopReason::Shutdown => StoreError::Contended(operation),
+                _ => StoreError::Call { operation, stop, source: failure.source },
+            })?;
+        }
+    }
+
+    /// Repeats a read and the conditional write that rests on it, until `attempt` gives a result.
+    /// The waits between them spread out writers that keep meeting.
+    pub async fn until_won<T, E: From<StoreError>, F>(
+        &self,
+        operation: &'static str,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, E>
+    where
+        F: Future<Output = Result<Option<T>, E>>,
+    {
+        let (backoff, mut races_lost) =
+            (Backoff { max_retries: MAX_RACES, ..self.backoff.for_conflicts() }, 0);
+        loop {
+            if let Some(result) = attempt().await? {
+                return Ok(result);
+            }
+            self.wait(backoff, &mut races_lost).await.map_err(|_| StoreError::Contended(operation))?;
         }
     }
 

@@ -1,9 +1,9 @@
 //! What AWS does and the engines do not. Faults are HTTP answers, so the SDK's own error types come of them.
 
-use aws_smithy_runtime_api::client::http::HttpConnector;
+use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
-use postroom_store::AwsHttp;
+use postroom_stack::call_buffered;
 use serde_json::{Value, json};
 
 use super::tap::Call;
@@ -31,7 +31,7 @@ pub const SERVER_ERROR: AwsFault = AwsFault::Error(500, "InternalServerError");
 pub const DENIED: AwsFault = AwsFault::Error(400, "AccessDeniedException");
 
 impl AwsFault {
-    pub async fn apply(self, call: &Call, request: HttpRequest, http: &AwsHttp) -> Outcome {
+    pub async fn apply(self, call: &Call, request: HttpRequest, http: &SharedHttpConnector) -> Outcome {
         let mut body = call.body.clone();
         match self {
             Self::Error(status, kind) => Ok(error(status, kind, json!({}))),
@@ -39,7 +39,7 @@ impl AwsFault {
                 Err(ConnectorError::io(std::io::Error::from(std::io::ErrorKind::ConnectionReset).into()))
             }
             Self::AppliedThen500 => {
-                http.call(request).await.map(|_| error(500, "InternalServerError", json!({})))
+                call_buffered(http, request).await.map(|_| error(500, "InternalServerError", json!({})))
             }
             Self::Cancelled(reason) => {
                 let mut reasons =
@@ -79,11 +79,15 @@ impl AwsFault {
     }
 }
 
-async fn forward(mut request: HttpRequest, body: &Value, http: &AwsHttp) -> Result<Value, ConnectorError> {
+async fn forward(
+    mut request: HttpRequest,
+    body: &Value,
+    http: &SharedHttpConnector,
+) -> Result<Value, ConnectorError> {
     let body = body.to_string();
     request.headers_mut().insert("content-length", body.len().to_string());
     *request.body_mut() = body.into();
-    let answer = http.call(request).await?;
+    let answer = call_buffered(http, request).await?;
     assert!(answer.status().is_success(), "{answer:?}");
     Ok(serde_json::from_slice(answer.body().bytes().unwrap()).unwrap())
 }

@@ -21,6 +21,7 @@ use std::time::Duration;
 pub use self::answer::Answer;
 pub use self::internet::Route;
 pub use self::peer::{Latch, Peer, Reply};
+pub use self::people::response;
 pub use self::pipeline::due_time;
 pub use self::wait::{patiently, until};
 pub use self::world::{World, url};

@@ -14,7 +14,8 @@ use postroom_core::posta::payload::Payload;
 use postroom_core::posta::refusal::{Code, Refusal};
 use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
-use postroom_outbound::{Directory, Peers};
+use postroom_outbound::HttpClient;
+use postroom_outbound::posta::Directory;
 use postroom_runtime::clock::Clock;
 use postroom_stack::http_server::{Body, empty, refuse, respond};
 use postroom_stack::participant::{Inbox, Participant};
@@ -93,9 +94,9 @@ pub struct Peer {
 
 struct State {
     me: Mutex<Arc<Participant>>,
-    peers: Arc<dyn Peers>,
+    client: Arc<dyn HttpClient>,
     /// Knows this peer's authors by heart, so that only the room's fetches are counted.
-    authors: Arc<dyn Peers>,
+    authors: Arc<dyn HttpClient>,
     clock: Arc<dyn Clock>,
     script: Mutex<VecDeque<Reply>>,
     usual: Mutex<Reply>,
@@ -108,8 +109,8 @@ impl Peer {
     pub fn new(
         url: ParticipantUrl,
         name: &str,
-        peers: Arc<dyn Peers>,
-        authors: Arc<dyn Peers>,
+        client: Arc<dyn HttpClient>,
+        authors: Arc<dyn HttpClient>,
         clock: Arc<dyn Clock>,
     ) -> Self {
         let me = Participant::new(url.clone(), name, Encoded::generate().unwrap().bytes()).unwrap();
@@ -118,7 +119,7 @@ impl Peer {
             url,
             state: Arc::new(State {
                 me: Arc::new(me).into(),
-                peers,
+                client,
                 authors,
                 clock,
                 script,
@@ -185,12 +186,12 @@ impl Peer {
             let scripted = state.document.lock().clone();
             return if let Some(reply) = scripted { reply.send().await } else { self.me().serve_document() };
         }
-        let inbox = |peers: &Arc<dyn Peers>| Inbox {
-            directory: Directory::new(peers.clone(), state.clock.clone()),
+        let inbox = |client: &Arc<dyn HttpClient>| Inbox {
+            directory: Directory::new(client.clone(), state.clock.clone()),
             url_policy: UrlPolicy::PublicAndLoopback,
         };
         let at = state.clock.now();
-        let (authored, reply) = match inbox(&state.peers).open(&self.url, &request, at).await {
+        let (authored, reply) = match inbox(&state.client).open(&self.url, &request, at).await {
             Ok(broadcast) => {
                 let authored = inbox(&state.authors).unwrap(&broadcast).await.ok();
                 (authored, state.script.lock().pop_front().unwrap_or_else(|| state.usual.lock().clone()))

@@ -7,13 +7,11 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use postroom_core::delivery::outcome::Fault;
-use postroom_core::delivery::verdict;
 use postroom_core::ids::PostId;
-use postroom_core::posta::actor::ActorDocument;
 use postroom_core::posta::outgoing::Signed;
 use postroom_core::posta::payload::PayloadJson;
 use postroom_core::url::ParticipantUrl;
-use postroom_outbound::{FetchError, Peers};
+use postroom_outbound::{HttpClient, Request, Response};
 use postroom_stack::http_server::{Listener, Server};
 use postroom_stack::participant;
 use serde_json::Value;
@@ -116,16 +114,17 @@ impl World {
 /// Gives the peers each other's documents directly.
 pub struct People {
     pub by_url: Mutex<HashMap<ParticipantUrl, Peer>>,
-    pub client: Arc<dyn Peers>,
+    pub client: Arc<dyn HttpClient>,
 }
 
 #[async_trait]
-impl Peers for People {
-    async fn post(&self, to: &ParticipantUrl, envelope: Signed) -> Result<verdict::Answer, Fault> {
-        self.client.post(to, envelope).await
+impl HttpClient for People {
+    async fn send(&self, request: Request) -> Result<Response, Fault> {
+        let document = self.by_url.lock().get(&url(&request.url)).map(|peer| peer.me().document().to_json());
+        Ok(document.map_or_else(|| response(404, ""), |document| response(200, &document)))
     }
+}
 
-    async fn document(&self, url: &ParticipantUrl) -> Result<ActorDocument, FetchError> {
-        self.by_url.lock().get(url).map(|peer| peer.me().document()).ok_or(FetchError::Status(404))
-    }
+pub fn response(status: u16, body: &str) -> Response {
+    Response { status, headers: Default::default(), body: Ok(body.into()) }
 }

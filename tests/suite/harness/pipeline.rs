@@ -38,7 +38,7 @@ impl Pipeline {
     pub async fn new(stack: &Stack, wiring: &Wiring) -> Self {
         Self {
             stream: StreamTrigger::new(stack).unwrap().into(),
-            fanout: stack.fanout(wiring).unwrap(),
+            fanout: stack.fanout(wiring).await.unwrap(),
             triggers: LANES.map(|lane| QueueTrigger::new(stack, lane).unwrap()),
             deliver: Arc::new(stack.deliver(wiring).await.unwrap()).into(),
             held: Mutex::default(),
@@ -103,7 +103,7 @@ impl World {
     }
 
     pub fn dead_letters(&self, name: QueueName) -> Queue {
-        Queue::from_settings(&self.stack.aws, &self.stack.settings, name).unwrap()
+        Queue::new(&self.stack.aws, &name.url(&self.stack.settings).unwrap())
     }
 
     /// Takes the jobs that are due off the queues, for the test to hand to deliver in its own way.

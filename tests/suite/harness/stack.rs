@@ -5,13 +5,13 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use aws_sdk_dynamodb::types::AttributeValue;
+use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::platform::{Platform, Random};
 use postroom_runtime::settings::Settings;
-use postroom_runtime::tls::Tls;
 use postroom_stack::engines::{DynamoDb, QueueMode};
 use postroom_stack::{Options, Stack};
-use postroom_store::{Aws, AwsHttp};
+use postroom_store::{Aws, AwsConfig, http_connector};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -29,10 +29,6 @@ pub fn platform(clock: &Arc<TestClock>, metrics: &Arc<RecordedMetrics>, seed: u6
         metrics: metrics.clone(),
         shutdown: Default::default(),
     }
-}
-
-pub fn plain_http() -> AwsHttp {
-    AwsHttp::new(&Tls::trusting(Vec::new()).unwrap()).unwrap()
 }
 
 /// Each has a secret of its own, and so a table of its own.
@@ -79,6 +75,17 @@ impl TestStack {
         items
     }
 
+    pub async fn item(&self, pk: &str, sk: &str) -> Value {
+        let found =
+            self.items().await.into_iter().find(|item| item["pk"]["S"] == pk && item["sk"]["S"] == sk);
+        found.unwrap_or_else(|| panic!("there is no item at {pk} and {sk}"))
+    }
+
+    /// Access through `http`, made as a function's is.
+    pub async fn connect(&self, platform: &Platform, http: SharedHttpConnector) -> Aws {
+        Aws::connect(&AwsConfig::from_settings(&self.settings).unwrap(), platform, http).await
+    }
+
     /// Writes an item, given in DynamoDB's JSON, past all of our own code.
     pub async fn put_item(&self, item: Value) {
         let item: serde_dynamo::Item = serde_json::from_value(item).unwrap();
@@ -108,7 +115,8 @@ impl Drop for TestStack {
 /// On a thread of its own, because the test's runtime is blocked meanwhile.
 fn delete_table(settings: &Settings, platform: &Platform) {
     let delete = async {
-        let aws = Aws::from_settings(settings, platform, AwsHttp::share(plain_http())).unwrap();
+        let aws =
+            Aws::connect(&AwsConfig::from_settings(settings).unwrap(), platform, http_connector()).await;
         let _ = aws
             .dynamodb()
             .delete_table()

@@ -3,16 +3,15 @@
 
 use std::sync::Arc;
 
-use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpClient};
+use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector};
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use parking_lot::Mutex;
 use postroom_stack::Function;
-use postroom_store::AwsHttp;
+use postroom_store::http_connector;
 use serde_json::Value;
 
 use super::faults::AwsFault;
 use super::roles;
-use super::stack::plain_http;
 
 pub const ALWAYS: usize = usize::MAX;
 
@@ -45,8 +44,8 @@ pub struct Tap {
 }
 
 impl Tap {
-    pub fn client(self: &Arc<Self>, function: Function) -> SharedHttpClient {
-        AwsHttp::share(Tapped { tap: self.clone(), function, http: plain_http() })
+    pub fn client(self: &Arc<Self>, function: Function) -> SharedHttpConnector {
+        SharedHttpConnector::new(Tapped { tap: self.clone(), function, http: http_connector() })
     }
 
     pub fn inject(&self, function: Function, operation: &'static str, fault: AwsFault, times: usize) {
@@ -87,7 +86,7 @@ impl Tap {
 struct Tapped {
     tap: Arc<Tap>,
     function: Function,
-    http: AwsHttp,
+    http: SharedHttpConnector,
 }
 
 impl HttpConnector for Tapped {

@@ -79,9 +79,10 @@ impl World {
         let tapped = tap.clone();
         let wiring = Wiring {
             aws_http: Arc::new(move |function| tapped.client(function)),
-            ..Wiring::new(&platform, internet.tls.clone(), internet.clone()).unwrap()
+            ..Wiring::new(&platform, internet.tls.clone(), internet.clone())
         };
-        let (gateway, front) = (Gateway::new(&stack, &wiring).unwrap(), Arc::new(Mutex::new(None::<Reply>)));
+        let (gateway, front) =
+            (Gateway::new(&stack, &wiring).await.unwrap(), Arc::new(Mutex::new(None::<Reply>)));
         let (served, broken) = (gateway.clone(), front.clone());
         let handler = move |request: Request<Bytes>| match broken
             .lock()
@@ -100,7 +101,7 @@ impl World {
             pipeline: Pipeline::new(&stack, &wiring).await,
             people: Arc::new(People {
                 by_url: Mutex::default(),
-                client: (wiring.peers)(UrlPolicy::PublicAndLoopback).unwrap(),
+                client: (wiring.outbound)(UrlPolicy::PublicAndLoopback).unwrap(),
             }),
             _loopback: listener.map(|listener| listener.serve(None, handler)),
             stack,
@@ -162,6 +163,10 @@ impl World {
             anyhow::Ok(())
         };
         self.stack.table.change_room(&self.room, change).await.unwrap().unwrap()
+    }
+
+    pub async fn stored_room(&self) -> Room {
+        self.stack.ops.room(&self.room).await.unwrap()
     }
 
     pub async fn member(&self, peer: &Peer) -> Option<Member> {

@@ -8,11 +8,7 @@ use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use futures::channel::oneshot;
 use parking_lot::Mutex;
 use postroom_core::delivery::outcome::Fault;
-use postroom_core::delivery::verdict::Answer;
-use postroom_core::posta::actor::ActorDocument;
-use postroom_core::posta::outgoing::Signed;
-use postroom_core::url::ParticipantUrl;
-use postroom_outbound::{FetchError, POST_TIMEOUT, Peers};
+use postroom_outbound::{HttpClient, Response};
 use postroom_runtime::clock::Clock;
 use postroom_stack::Function;
 
@@ -25,8 +21,7 @@ pub type TaskId = usize;
 pub enum Request {
     /// From a function, or from an operator.
     Aws(Option<Function>, Box<HttpRequest>, oneshot::Sender<Outcome>),
-    Post(ParticipantUrl, Signed, oneshot::Sender<Result<Answer, Fault>>),
-    Document(ParticipantUrl, oneshot::Sender<Result<ActorDocument, FetchError>>),
+    Outbound(Box<postroom_outbound::Request>, oneshot::Sender<Result<Response, Fault>>),
 }
 
 impl Request {
@@ -34,8 +29,7 @@ impl Request {
     pub fn is_abandoned(&self) -> bool {
         match self {
             Self::Aws(.., reply) => reply.is_canceled(),
-            Self::Post(.., reply) => reply.is_canceled(),
-            Self::Document(_, reply) => reply.is_canceled(),
+            Self::Outbound(_, reply) => reply.is_canceled(),
         }
     }
 }
@@ -64,17 +58,14 @@ impl Gate {
 }
 
 #[async_trait]
-impl Peers for Gate {
-    async fn post(&self, to: &ParticipantUrl, envelope: Signed) -> Result<Answer, Fault> {
-        let answer = self.clone().wait(|reply| Request::Post(to.clone(), envelope, reply)).await;
-        if answer == Err(Fault::Timeout) {
-            self.clock.timer(POST_TIMEOUT).await;
+impl HttpClient for Gate {
+    async fn send(&self, request: postroom_outbound::Request) -> Result<Response, Fault> {
+        let timeout = request.timeout;
+        let answer = self.clone().wait(|reply| Request::Outbound(Box::new(request), reply)).await;
+        if matches!(answer, Err(Fault::Timeout)) {
+            self.clock.timer(timeout).await;
         }
         answer
-    }
-
-    async fn document(&self, url: &ParticipantUrl) -> Result<ActorDocument, FetchError> {
-        self.clone().wait(|reply| Request::Document(url.clone(), reply)).await
     }
 }
 

@@ -2,19 +2,18 @@
 
 use fastrand::Rng;
 use postroom_core::delivery::outcome::Fault;
-use postroom_core::delivery::verdict::Answer;
+use postroom_core::posta::SIGNATURE_HEADER;
 use postroom_core::posta::actor::ActorDocument;
 use postroom_core::posta::envelope::Envelope;
-use postroom_core::posta::outgoing::Signed;
 use postroom_core::posta::payload::Payload;
-use postroom_core::posta::refusal::Code;
+use postroom_core::posta::refusal::{Code, Refusal};
 use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
-use postroom_outbound::FetchError;
+use postroom_outbound::{Request, Response};
 use postroom_stack::participant::Participant;
 
 use super::model::AnswerKind;
-use crate::harness::{seconds, url};
+use crate::harness::{response, url};
 
 const PEOPLE: [&str; 5] = [
     "a.example.net",
@@ -56,19 +55,20 @@ impl SimulatedMembers {
         self.failure_rates[person] = rng.choice([(0, 0), (10, 0), (7, 1), (5, 0), (3, 3), (0, 9)]).unwrap();
     }
 
-    pub fn document(&self, of: &ParticipantUrl) -> Result<ActorDocument, FetchError> {
+    pub fn document(&self, of: &ParticipantUrl) -> Response {
         match self.people.iter().find(|person| person.url == *of) {
-            Some(person) => Ok(person.document()),
-            None if self.room_is_down => Err(FetchError::Status(503)),
-            None => Ok(self.room.clone()),
+            Some(person) => response(200, &person.document().to_json()),
+            None if self.room_is_down => response(503, ""),
+            None => response(200, &self.room.to_json()),
         }
     }
 
     /// Fails unless the room has signed this for this member, just now.
-    pub fn read(&self, to: &ParticipantUrl, signed: &Signed, now: Timestamp) -> Broadcast {
-        let addressed = Envelope::parse(&signed.body)
+    pub fn read(&self, to: &ParticipantUrl, request: &Request, now: Timestamp) -> Broadcast {
+        let signature = request.headers[SIGNATURE_HEADER].to_str().unwrap().parse().unwrap();
+        let addressed = Envelope::parse(&request.body)
             .unwrap()
-            .addressed_to(to, signed.signature, now, UrlPolicy::Public)
+            .addressed_to(to, signature, now, UrlPolicy::Public)
             .unwrap();
         let verified = addressed.verify(&self.room).unwrap();
         let Payload::Broadcast(wrapped) = verified.payload() else {
@@ -78,8 +78,10 @@ impl SimulatedMembers {
     }
 
     /// The answer, and what the protocol says that it means.
-    pub fn answer(&self, to: &ParticipantUrl, rng: &mut Rng) -> (Result<Answer, Fault>, AnswerKind) {
-        let plain = |status, code| Ok(Answer { status, code, retry_after: None });
+    pub fn answer(&self, to: &ParticipantUrl, rng: &mut Rng) -> (Result<Response, Fault>, AnswerKind) {
+        let plain = |status, code: Option<Code>| {
+            Ok(response(status, &code.map(|code| Refusal::new(code, "").body()).unwrap_or_default()))
+        };
         if self.room_is_down {
             return (plain(401, Some(Code::UnknownKey)), AnswerKind::Unverified);
         }
@@ -93,9 +95,9 @@ impl SimulatedMembers {
                 (plain(401, Some(Code::BadSignature)), AnswerKind::Unverified),
             ],
             roll if roll < permanent + transient => {
-                let busy =
-                    Ok(Answer { status: 429, code: None, retry_after: Some(seconds(rng.u64(..2000))) });
-                [plain(503, None), busy, Err(Fault::Connect), Err(Fault::Timeout)]
+                let mut busy = response(429, "");
+                busy.headers.insert("retry-after", rng.u64(..2000).into());
+                [plain(503, None), Ok(busy), Err(Fault::Connect), Err(Fault::Timeout)]
                     .map(|answer| (answer, AnswerKind::Transient))
                     .into()
             }

@@ -109,7 +109,8 @@ impl Model {
             !matches!(status, 204 | 409) || self.guards.contains(post),
             "promise 1: {status} for {post}, which is not stored"
         );
-        assert!(matches!(status, 204 | 403 | 409 | 503), "ingest answered {status}");
+        // 429 is for an envelope that kept meeting other writers.
+        assert!(matches!(status, 204 | 403 | 409 | 429 | 503), "ingest answered {status}");
     }
 
     pub fn member_answered(

@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use aws_smithy_runtime_api::client::http::HttpConnector;
+use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use fastrand::Rng;
 use futures::future::LocalBoxFuture;
+use http::Method;
 use postroom_core::time::Timestamp;
 use postroom_runtime::clock::Clock;
 use postroom_stack::lambda::StreamReader;
-use postroom_stack::{Function, Wiring};
-use postroom_store::AwsHttp;
+use postroom_stack::{Function, Wiring, call_buffered};
+use postroom_store::http_connector;
 use tokio::runtime::Runtime;
 
 use super::gate::{Gate, GatedAws, Request, TaskId};
@@ -23,7 +24,7 @@ use super::model::Model;
 use super::workload::{Ended, Work, Workload};
 use crate::harness::clock::{Sleeps, TestClock};
 use crate::harness::faults::{AwsFault, Outcome, SERVER_ERROR, THROTTLED};
-use crate::harness::stack::{TestStack, plain_http, platform};
+use crate::harness::stack::{TestStack, platform};
 use crate::harness::tap::Call;
 use crate::harness::{roles, url};
 
@@ -68,7 +69,7 @@ pub struct Simulation {
     last_task: TaskId,
     waiting: Vec<(TaskId, Request)>,
     stream: StreamReader,
-    http: AwsHttp,
+    http: SharedHttpConnector,
     report: Report,
     /// Runs the engines, and only while the scheduler waits for one call.
     pub(super) engines: Runtime,
@@ -103,22 +104,24 @@ impl Simulation {
             let room = stack.table.rooms().await.unwrap().remove(0);
             (stack, room)
         });
-        let (for_aws, for_peers) = (gate.clone(), gate.clone());
+        let (for_aws, for_members) = (gate.clone(), gate.clone());
         let wiring = Wiring {
             platform,
-            aws_http: Arc::new(move |function| AwsHttp::share(GatedAws(for_aws.clone(), Some(function)))),
-            peers: Arc::new(move |_| Ok(Arc::new(for_peers.clone()))),
+            aws_http: Arc::new(move |function| {
+                SharedHttpConnector::new(GatedAws(for_aws.clone(), Some(function)))
+            }),
+            outbound: Arc::new(move |_| Ok(Arc::new(for_members.clone()))),
         };
         Self {
             members: SimulatedMembers::new(room.actor_document(&stack.base_url), &mut rng),
-            workload: Workload::new(&stack, &wiring, room),
+            workload: engines.block_on(Workload::new(&stack, &wiring, &gate, room)),
             fault_rate: rng.choice([0, 4, 8, 15]).unwrap(),
             stream: StreamReader::new(&stack),
             model: Model::default(),
             tasks: BTreeMap::new(),
             last_task: 0,
             waiting: Vec::new(),
-            http: plain_http(),
+            http: http_connector(),
             report: Report { tally: Tally::new(), trace: Vec::new() },
             rng,
             clock,
@@ -205,9 +208,10 @@ impl Simulation {
                 reply.send(outcome).unwrap();
                 line
             }
-            Request::Post(to, signed, reply) => {
+            Request::Outbound(request, reply) if request.method == Method::POST => {
+                let to = url(&request.url);
                 let (broadcast, (answer, said)) = (
-                    self.members.read(&to, &signed, self.clock.now()),
+                    self.members.read(&to, &request, self.clock.now()),
                     self.members.answer(&to, &mut self.rng),
                 );
                 self.model.member_answered(
@@ -221,12 +225,13 @@ impl Simulation {
                 reply.send(answer).unwrap();
                 format!("{to} answers {} with {said:?}", broadcast.id)
             }
-            Request::Document(of, reply) => {
+            Request::Outbound(request, reply) => {
+                let of = url(&request.url);
                 let document = self.members.document(&of);
-                if of == self.workload.room_url && document.is_ok() {
+                if of == self.workload.room_url && document.status == 200 {
                     self.model.rooms_document_served(task);
                 }
-                reply.send(document).unwrap();
+                reply.send(Ok(document)).unwrap();
                 format!("fetches {of}")
             }
         };
@@ -246,7 +251,7 @@ impl Simulation {
             if let Some(fault) = fault {
                 fault.apply(&call, request, &self.http).await
             } else {
-                self.http.call(request).await
+                call_buffered(&self.http, request).await
             }
         });
         match call.operation.as_str() {

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use aws_sdk_sqs::types::Message;
+use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use futures::FutureExt;
 use http::Request;
-use postroom_core::ban::{Ban, BanTarget};
+use postroom_core::ban::BanTarget;
 use postroom_core::delivery::job::{Job, Lane};
 use postroom_core::ids::PostId;
 use postroom_core::posta::SIGNATURE_HEADER;
@@ -17,16 +18,17 @@ use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use postroom_deliver::Deliver;
 use postroom_fanout::Fanout;
+use postroom_ops::Ops;
 use postroom_runtime::clock::Clock;
 use postroom_stack::lambda::{Gateway, Invoker, QueueTrigger, http_event};
 use postroom_stack::template::StreamSettings;
-use postroom_stack::{Function, Stack, Wiring};
-use postroom_store::{Aws, AwsHttp, Table};
+use postroom_stack::{Function, Wiring};
 use serde_json::{Value, json};
 
-use super::gate::{GatedAws, TaskId};
+use super::gate::{Gate, GatedAws, TaskId};
 use super::scheduler::Simulation;
 use crate::harness::due_time;
+use crate::harness::stack::TestStack;
 
 const ACTIONS: usize = 40;
 const POISON: &str = "not a job";
@@ -49,6 +51,7 @@ pub enum Ended {
 pub struct Workload {
     pub room_url: ParticipantUrl,
     room: Room,
+    ops: Ops,
     actions_done: usize,
     /// Person, id and payload.
     envelopes: Vec<(usize, String, PayloadJson)>,
@@ -62,14 +65,17 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn new(stack: &Stack, wiring: &Wiring, room: Room) -> Self {
+    pub async fn new(stack: &TestStack, wiring: &Wiring, gate: &Gate, room: Room) -> Self {
+        let aws =
+            stack.connect(&wiring.platform, SharedHttpConnector::new(GatedAws(gate.clone(), None))).await;
         Self {
             room_url: room.name.url_under(&stack.base_url),
             room,
+            ops: Ops::new(&postroom_ops::Config::from_settings(&stack.settings).unwrap(), &aws),
             actions_done: 0,
             envelopes: Vec::new(),
-            gateway: Gateway::new(stack, wiring).unwrap(),
-            fanout: stack.fanout(wiring).unwrap(),
+            gateway: Gateway::new(stack, wiring).await.unwrap(),
+            fanout: stack.fanout(wiring).await.unwrap(),
             stream: stack.template.stream().unwrap(),
             records: Vec::new(),
             triggers: [Lane::First, Lane::Retry].map(|lane| QueueTrigger::new(stack, lane).unwrap()),
@@ -146,13 +152,7 @@ impl Simulation {
 
     /// A command may fail or be killed half-way, and nobody runs it again.
     fn command(&mut self, person: usize) {
-        let aws = Aws::from_settings(
-            &self.stack.settings,
-            &self.wiring.platform,
-            AwsHttp::share(GatedAws(self.gate.clone(), None)),
-        )
-        .unwrap();
-        let table = Table::from_settings(&aws, &self.stack.settings).unwrap();
+        let ops = self.workload.ops.clone();
         let (room, url, choice) =
             (self.workload.room.clone(), self.members.people[person].url.clone(), self.rng.u8(..4));
         let target = if self.rng.bool() {
@@ -160,14 +160,21 @@ impl Simulation {
         } else {
             BanTarget::Host(url.hostname().parse().unwrap())
         };
-        let ban = Ban { target, banned_at: self.clock.now(), reason: None };
         let command = async move {
             match choice {
-                0 | 1 => drop(table.ban(&room.name, &ban, |_| ()).await),
-                2 => drop(table.restore(&room, &url).await),
+                0 | 1 => {
+                    if let Some(sweep) = ops.ban(&room, target, None).await.ok().and_then(|ban| ban.sweep) {
+                        drop(ops.finish_task(&room.name, &sweep, &()).await);
+                    }
+                }
+                2 => drop(ops.restore(&room, url).await),
                 _ => {
-                    for ban in table.bans(&room.name).await.unwrap_or_default() {
-                        drop(table.unban(&room.name, &ban.target).await);
+                    for ban in ops.list_bans(&room).await.unwrap_or_default() {
+                        let target = match ban.kind {
+                            "url" => BanTarget::Url(crate::harness::url(&ban.target)),
+                            _ => BanTarget::Host(ban.target.parse().unwrap()),
+                        };
+                        drop(ops.unban(&room, target).await);
                     }
                 }
             }
@@ -234,8 +241,8 @@ impl Simulation {
             self.note("repeated job");
         }
         let idle = self.workload.idle_instances.pop();
-        let deliver = idle
-            .unwrap_or_else(|| Rc::new(self.stack.deliver(&self.wiring).now_or_never().unwrap().unwrap()));
+        let deliver =
+            idle.unwrap_or_else(|| Rc::new(self.engines.block_on(self.stack.deliver(&self.wiring)).unwrap()));
         let messages = batch
             .iter()
             .enumerate()

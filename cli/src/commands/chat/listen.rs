@@ -21,24 +21,24 @@ pub struct BroadcastReceiver {
     room: ParticipantUrl,
     inbox: Inbox,
     platform: Platform,
-    heard: Mutex<HashSet<String>>,
+    received: Mutex<HashSet<String>>,
 }
 
 impl BroadcastReceiver {
     pub fn new(me: Arc<Participant>, room: ParticipantUrl, inbox: Inbox, platform: Platform) -> Self {
-        Self { me, room, inbox, platform, heard: Mutex::default() }
+        Self { me, room, inbox, platform, received: Mutex::default() }
     }
 
     pub async fn answer(self: Arc<Self>, request: Request<Bytes>) -> Response<Body> {
         if request.method().is_safe() {
             return self.me.serve_document();
         }
-        self.hear(&request).await.map_or_else(|refusal| refuse(&refusal), |()| empty(204))
+        self.receive(&request).await.map_or_else(|refusal| refuse(&refusal), |()| empty(204))
     }
 
-    async fn hear(&self, request: &Request<Bytes>) -> Result<(), Refusal> {
+    async fn receive(&self, request: &Request<Bytes>) -> Result<(), Refusal> {
         let broadcast = self.inbox.open(&self.me.url, request, self.platform.now()).await?;
-        if *broadcast.sender() != self.room {
+        if !broadcast.sender().is_same_room(&self.room) {
             return Err(Refusal::new(
                 Code::Forbidden,
                 format!("this participant listens only to {}", self.room),
@@ -49,14 +49,14 @@ impl BroadcastReceiver {
             Err(refusal) if refusal.code == Code::ActorDocUnavailable => return Err(refusal),
             authored => authored,
         };
-        if !self.heard.lock().insert(broadcast.id().to_owned()) {
+        if !self.received.lock().insert(broadcast.id().to_owned()) {
             return Err(Refusal::new(Code::DuplicateId, "this broadcast has arrived before"));
         }
         // A 401 would count against us, and the room's own signature was good.
         match authored {
             Ok(authored) if print(&authored).is_ok() => {}
             Ok(_) => {
-                self.heard.lock().remove(broadcast.id());
+                self.received.lock().remove(broadcast.id());
                 self.platform.shutdown.cancel();
                 return Err(Refusal::new(Code::Internal, "the terminal is gone"));
             }

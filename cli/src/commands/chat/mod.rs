@@ -12,7 +12,8 @@ use clap::Args;
 use postroom_core::limits::MAX_NAME_CHARS;
 use postroom_core::posta::payload::{PayloadJson, says_leave};
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
-use postroom_outbound::{Directory, GuardedClient, SystemResolver};
+use postroom_outbound::posta::Directory;
+use postroom_outbound::{GuardedClient, SystemResolver};
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
 use postroom_runtime::shutdown;
@@ -21,9 +22,8 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use self::identity::Identity;
 use self::listen::BroadcastReceiver;
-use super::dev::public_url;
-use crate::args::DataDirArg;
-use crate::operator::{system_tls, typed_url};
+use crate::args::{DataDirArg, public_url, typed_url};
+use crate::http::{posting_client, system_tls};
 use crate::output::note;
 
 /// After piped input ends, the members still have to fetch our key to verify what we sent.
@@ -77,13 +77,14 @@ impl Chat {
         let url = self.public_url.clone().map_or_else(|| listener.url(), Ok)?;
         let me = Arc::new(Participant::new(url, name, identity.seed.bytes())?);
 
-        let peers =
+        let guarded =
             Arc::new(GuardedClient::new(&tls, Arc::new(SystemResolver), url_policy, platform.clock.clone())?);
-        let inbox = Inbox { directory: Directory::new(peers, platform.clock.clone()), url_policy };
+        let inbox = Inbox { directory: Directory::new(guarded, platform.clock.clone()), url_policy };
         let receiver = Arc::new(BroadcastReceiver::new(me.clone(), room.clone(), inbox, platform.clone()));
-        let _server = listener.serve(None, move |request| receiver.clone().answer(request));
+        let _server =
+            listener.serve_publicly(platform.clock.clone(), move |request| receiver.clone().answer(request));
 
-        let client = tls.client().timeout(Duration::from_secs(30)).build()?;
+        let client = posting_client(&tls)?;
         let post = async |payload: PayloadJson| {
             participant::post(
                 &client,

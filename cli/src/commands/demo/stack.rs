@@ -12,7 +12,8 @@ use postroom_core::ids::RoomName;
 use postroom_core::posta::keys::Encoded;
 use postroom_core::posta::payload::{Payload, PayloadJson};
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
-use postroom_outbound::{Directory, SystemResolver};
+use postroom_outbound::SystemResolver;
+use postroom_outbound::posta::Directory;
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
 use postroom_stack::http_server::{Listener, Server, empty};
@@ -22,8 +23,8 @@ use postroom_stack::{Options, Stack, Wiring};
 use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::commands::dev::ROOM;
-use crate::operator::system_tls;
+use crate::args::DEFAULT_ROOM;
+use crate::http::system_tls;
 
 pub struct DemoStack {
     pub room_url: ParticipantUrl,
@@ -61,10 +62,9 @@ impl DemoStack {
             (Platform::system(NoMetrics), tempfile::tempdir()?, Listener::bind(0)?, system_tls()?);
         let mut options = Options::in_memory(dir.path(), listener.url()?)?;
         options.settings.insert("POSTROOM_RETRY_SCHEDULE".to_owned(), "1s".to_owned());
-        let (stack, room) = (Arc::new(Stack::start(options, &platform).await?), ROOM.parse()?);
-        let (client, wiring) =
-            (tls.client().build()?, Wiring::new(&platform, tls, Arc::new(SystemResolver))?);
-        let gateway = Gateway::new(&stack, &wiring)?;
+        let (stack, room) = (Arc::new(Stack::start(options, &platform).await?), DEFAULT_ROOM.parse()?);
+        let (client, wiring) = (tls.client().build()?, Wiring::new(&platform, tls, Arc::new(SystemResolver)));
+        let gateway = Gateway::new(&stack, &wiring).await?;
         let pollers = Pollers::start(&stack, &wiring, &gateway).await?;
         let room_url = stack.ensure_room(&room).await?;
         Ok(Self {
@@ -85,7 +85,7 @@ impl DemoStack {
         let state = Arc::new(MemberState {
             me: Participant::new(listener.url()?, name, Encoded::generate()?.bytes())?,
             inbox: Inbox {
-                directory: Directory::new((self.wiring.peers)(url_policy)?, platform.clock.clone()),
+                directory: Directory::new((self.wiring.outbound)(url_policy)?, platform.clock.clone()),
                 url_policy,
             },
             platform,

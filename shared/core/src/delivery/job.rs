@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::FORMAT_VERSION;
+use crate::format::{Kind, UnknownVersion, Versioned};
 use crate::ids::{JobId, MembershipId};
 use crate::member::Member;
 use crate::post::PostRef;
@@ -53,12 +53,12 @@ pub enum JobDecodeError {
     /// Holds no part of the message, which may be anything and ends up in logs.
     #[error("the message is not a job (line {line}, column {column})")]
     Shape { line: usize, column: usize },
-    #[error("the job has format version {0}, which this release cannot read")]
-    Version(u32),
+    #[error(transparent)]
+    Version(#[from] UnknownVersion),
 }
 
 #[derive(Serialize)]
-struct Versioned<'a> {
+struct Message<'a> {
     v: u32,
     #[serde(flatten)]
     job: &'a Job,
@@ -67,6 +67,10 @@ struct Versioned<'a> {
 #[derive(Deserialize)]
 struct Version {
     v: u32,
+}
+
+impl Versioned for Job {
+    const KIND: Kind = Kind::Job;
 }
 
 impl Job {
@@ -79,11 +83,8 @@ impl Job {
     }
 
     /// First attempts for all of `members`, keeping neighbours together.
-    pub fn in_chunks(origin: &str, post: &PostRef, members: &[&Member], size: usize) -> Vec<Self> {
-        let job = |share: &[&Member]| {
-            Self::new(origin, post, 1, share.iter().copied().map(Recipient::from).collect())
-        };
-        members.chunks(size.max(1)).map(job).collect()
+    pub fn in_chunks(origin: &str, post: &PostRef, members: &[Recipient], size: usize) -> Vec<Self> {
+        members.chunks(size.max(1)).map(|chunk| Self::new(origin, post, 1, chunk.to_vec())).collect()
     }
 
     /// When this attempt could first have been made.
@@ -97,15 +98,13 @@ impl Job {
     }
 
     pub fn encode(&self) -> String {
-        crate::posta::json::to_string(&Versioned { v: FORMAT_VERSION, job: self })
+        crate::posta::json::to_string(&Message { v: self.version(), job: self })
     }
 
     pub fn decode(message: &str) -> Result<Self, JobDecodeError> {
         let shape =
             |error: serde_json::Error| JobDecodeError::Shape { line: error.line(), column: error.column() };
-        match serde_json::from_str::<Version>(message).map_err(shape)?.v {
-            FORMAT_VERSION => serde_json::from_str(message).map_err(shape),
-            other => Err(JobDecodeError::Version(other)),
-        }
+        Self::KIND.check(serde_json::from_str::<Version>(message).map_err(shape)?.v)?;
+        serde_json::from_str(message).map_err(shape)
     }
 }

@@ -41,6 +41,17 @@ pub enum Reason {
     Banned,
     PostExpired,
     OutOfTime,
+    UnreadableMember,
+}
+
+impl Reason {
+    /// The version of job records that introduced it.
+    pub(super) fn first_version(self) -> u32 {
+        match self {
+            Self::UnreadableMember => 2,
+            _ => 1,
+        }
+    }
 }
 
 impl fmt::Display for Reason {
@@ -60,6 +71,7 @@ impl fmt::Display for Reason {
             Self::Banned => f.write_str("banned"),
             Self::PostExpired => f.write_str("the post is no longer kept"),
             Self::OutOfTime => f.write_str("the job ran out of time before this member's turn"),
+            Self::UnreadableMember => f.write_str("not called, because its item in the table cannot be read"),
         }
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::delivery::job::{Job, Recipient};
-use crate::delivery::outcome::Outcome;
+use crate::delivery::outcome::{Outcome, Reason};
+use crate::format::{Kind, Versioned};
 use crate::ids::JobId;
 use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
@@ -19,6 +20,15 @@ pub struct JobRecord {
     pub delivered: Vec<ParticipantUrl>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub undelivered: BTreeMap<ParticipantUrl, Outcome>,
+}
+
+impl Versioned for JobRecord {
+    const KIND: Kind = Kind::Record;
+
+    fn version(&self) -> u32 {
+        let reasons = self.undelivered.values().filter_map(Outcome::reason);
+        reasons.map(Reason::first_version).max().unwrap_or(1)
+    }
 }
 
 impl JobRecord {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::outcome::Reason;
+use crate::format::{Kind, Versioned};
 use crate::ids::PostId;
 use crate::member::Member;
 use crate::time::Timestamp;
@@ -26,6 +27,10 @@ pub enum RemovalCause {
         last: Reason,
     },
     Operator,
+}
+
+impl Versioned for Removal {
+    const KIND: Kind = Kind::Removal;
 }
 
 impl Removal {

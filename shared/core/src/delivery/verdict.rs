@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::outcome::{Fault, Reason};
+use super::schedule::parse_retry_after;
 use crate::posta::refusal::Code;
+use crate::time::Timestamp;
 
 /// A member's HTTP answer, reduced to what matters.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -11,6 +13,18 @@ pub struct Answer {
     pub status: u16,
     pub code: Option<Code>,
     pub retry_after: Option<Duration>,
+}
+
+impl Answer {
+    pub fn read(status: u16, retry_after: Option<&str>, body: &[u8], now: Timestamp) -> Self {
+        let retry_after = retry_after.and_then(|header| parse_retry_after(header, now));
+        Self { status, code: Code::in_body(body), retry_after }
+    }
+
+    /// Whether the body can change the verdict. If not, it need not be read.
+    pub fn body_matters(status: u16) -> bool {
+        !matches!(status, 200..300 | 404 | 408 | 410 | 429 | 500..600)
+    }
 }
 
 /// What to do about one attempt.
@@ -47,10 +61,5 @@ impl Verdict {
             }
             _ => Self::Dropped(reason),
         }
-    }
-
-    /// Whether the status settles the verdict, so that the body need not be read.
-    pub fn follows_from(status: u16) -> bool {
-        matches!(status, 200..300 | 404 | 408 | 410 | 429 | 500..600)
     }
 }

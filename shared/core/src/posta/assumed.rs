@@ -7,7 +7,7 @@ pub const VERSION_FIELD: &str = "v";
 pub const KEY_ID_FIELD: &str = "keyId";
 pub const TIMESTAMP_FIELD: &str = "timestamp";
 
-/// The signature header holds the signature in this encoding and nothing else.
+/// What we write keys and signatures in. The signature header holds the signature and nothing else.
 pub const BASE64: GeneralPurpose = base64::engine::general_purpose::STANDARD;
 
 pub const MAX_BODY_BYTES: usize = 65_536;

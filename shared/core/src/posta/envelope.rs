@@ -45,9 +45,7 @@ impl Envelope {
     pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
         let size = bytes.len();
         if size > MAX_BODY_BYTES {
-            return Err(Refusal::too_large(format!(
-                "the body has {size} bytes; the limit is {MAX_BODY_BYTES}"
-            )));
+            return Err(Refusal::body_too_large(size as u64));
         }
         let envelope = Self::read(bytes).map_err(|error| {
             Refusal::new(Code::MalformedEnvelope, format!("the envelope is malformed: {error}"))
@@ -102,7 +100,8 @@ impl Envelope {
                 "`v` must be the number 1: only version 1 is supported",
             ));
         }
-        if ParticipantUrl::parse(&self.recipient, UrlPolicy::PublicAndLoopback).as_ref() != Ok(recipient) {
+        let named = ParticipantUrl::parse(&self.recipient, UrlPolicy::PublicAndLoopback);
+        if !named.is_ok_and(|named| named.is_same_room(recipient)) {
             return Err(Refusal::new(Code::WrongRecipient, format!("`recipient` must be {recipient}")));
         }
         if now.since(self.timestamp).max(self.timestamp.since(now)) > MAX_CLOCK_SKEW {
@@ -114,7 +113,7 @@ impl Envelope {
         let sender = ParticipantUrl::parse(&self.sender, url_policy).map_err(|error| {
             Refusal::new(Code::BadSignature, format!("`sender` is not permitted: {error}"))
         })?;
-        if sender == *recipient {
+        if sender.is_same_room(recipient) {
             return Err(Refusal::new(
                 Code::BadSignature,
                 "`sender` is not permitted: it is the recipient itself",
@@ -135,7 +134,7 @@ pub fn signature_from<'a>(headers: impl IntoIterator<Item = &'a [u8]>) -> Result
         return Err(malformed("is repeated"));
     }
     let signature = std::str::from_utf8(value).ok().and_then(|value| value.trim().parse().ok());
-    signature.ok_or_else(|| malformed("is not 64 bytes in standard padded base64"))
+    signature.ok_or_else(|| malformed("is not 64 bytes in base64"))
 }
 
 impl AddressedEnvelope {
@@ -147,10 +146,14 @@ impl AddressedEnvelope {
         let wanted = self.envelope.key_id.as_ref();
         let mut keys = document.keys.iter().filter(|key| wanted.is_none_or(|id| key.id == *id)).peekable();
         if document.url != self.sender || keys.peek().is_none() {
-            return Err(Refusal::new(
-                Code::UnknownKey,
-                "the sender's actor document does not list that Ed25519 key",
-            ));
+            let unusable = document.unusable_keys.iter().find(|key| wanted.is_none_or(|id| key.id == *id));
+            let message = unusable.map_or_else(
+                || "the sender's actor document does not list that Ed25519 key".to_owned(),
+                |key| {
+                    format!("the sender's actor document lists that key, but it is unusable: {}", key.fault)
+                },
+            );
+            return Err(Refusal::new(Code::UnknownKey, message));
         }
         if !keys.any(|key| key.public_key.verifies(&self.envelope.bytes, &self.signature)) {
             return Err(Refusal::new(
@@ -169,6 +172,11 @@ impl VerifiedEnvelope {
 
     pub fn sender_name(&self) -> Option<&str> {
         self.sender_name.as_deref()
+    }
+
+    /// When the sender says that it wrote this.
+    pub fn timestamp(&self) -> Timestamp {
+        self.addressed.envelope.timestamp
     }
 
     /// The sender's own id for it.

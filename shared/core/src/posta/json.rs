@@ -11,8 +11,15 @@ use serde_json::value::RawValue;
 use crate::limits::MAX_JSON_DEPTH;
 use crate::text::prefix;
 
+pub const UTF8_BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// In UTF-8, and in both orders of UTF-16.
+const BYTE_ORDER_MARKS: [&[u8]; 3] = [UTF8_BYTE_ORDER_MARK, b"\xff\xfe", b"\xfe\xff"];
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
+    #[error("it starts with a byte order mark, which JSON does not allow; save it as UTF-8 without one")]
+    ByteOrderMark,
     #[error("it is not UTF-8")]
     NotUtf8,
     #[error("it is nested more than {MAX_JSON_DEPTH} levels deep")]
@@ -35,6 +42,9 @@ pub struct Object<'a> {
 
 impl<'a> Object<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, JsonError> {
+        if BYTE_ORDER_MARKS.iter().any(|mark| bytes.starts_with(mark)) {
+            return Err(JsonError::ByteOrderMark);
+        }
         let text = std::str::from_utf8(bytes).map_err(|_| JsonError::NotUtf8)?;
         if depth(bytes) > MAX_JSON_DEPTH {
             return Err(JsonError::TooDeep);

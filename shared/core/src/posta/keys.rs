@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::assumed::BASE64;
@@ -14,8 +15,13 @@ use super::assumed::BASE64;
 pub struct CryptoError;
 
 #[derive(Debug, thiserror::Error)]
-#[error("expected {0} bytes in standard padded base64")]
+#[error("expected {0} bytes in base64")]
 pub struct InvalidBase64(usize);
+
+/// Reads the standard and the URL-safe alphabet, with or without padding.
+pub(super) fn decode_base64(text: &str) -> Option<Vec<u8>> {
+    STANDARD_NO_PAD.decode(text.trim().trim_end_matches('=').replace('-', "+").replace('_', "/")).ok()
+}
 
 /// A fixed number of bytes, written as base64.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,7 +59,7 @@ impl<const N: usize> FromStr for Encoded<N> {
     type Err = InvalidBase64;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        BASE64.decode(text).ok().and_then(|bytes| bytes.try_into().ok()).map(Self).ok_or(InvalidBase64(N))
+        decode_base64(text).and_then(|bytes| bytes.try_into().ok()).map(Self).ok_or(InvalidBase64(N))
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::assumed::BASE64;
 use super::json::{JsonError, Object};
-use super::keys::Signature;
+use super::keys::{Signature, decode_base64};
 
 const TEXT_KIND: &str = "posta.text/v1";
 const ROOM_KIND: &str = "posta.room/v1";
@@ -54,7 +54,7 @@ pub fn says_leave(text: &str) -> bool {
 }
 
 fn unwrap_broadcast(object: &Object<'_>) -> Option<Wrapped> {
-    let envelope = BASE64.decode(object.string("envelopeBytes").ok()?).ok()?;
+    let envelope = decode_base64(&object.string("envelopeBytes").ok()?)?;
     Some(Wrapped { envelope, signature: object.string("signature").ok()?.parse().ok()? })
 }
 

@@ -7,6 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::assumed;
 use super::json::{self, Object};
+use crate::ids::digest;
+
+/// On a refused POST: the [`fingerprint`] of what arrived. It lets `postroom doctor` see
+/// whether a gateway changed a byte, without storing anything.
+pub const RECEIVED_HEADER: &str = "postroom-received";
+
+pub fn fingerprint(body: &[u8], signature: &[u8]) -> String {
+    digest([body, signature])
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -31,6 +40,7 @@ pub enum Code {
 impl Code {
     /// The code in a peer's error body, if it has one that we know.
     pub fn in_body(body: &[u8]) -> Option<Self> {
+        let body = body.strip_prefix(json::UTF8_BYTE_ORDER_MARK).unwrap_or(body);
         serde_json::from_str(Object::parse(body).ok()?.raw("error")?).ok()
     }
 
@@ -78,6 +88,10 @@ impl Refusal {
 
     pub fn too_large(message: String) -> Self {
         Self { status: assumed::TOO_LARGE_STATUS, ..Self::new(Code::MalformedEnvelope, message) }
+    }
+
+    pub fn body_too_large(bytes: u64) -> Self {
+        Self::too_large(format!("the body has {bytes} bytes; the limit is {}", assumed::MAX_BODY_BYTES))
     }
 
     /// Our own fault, of a kind that passes.

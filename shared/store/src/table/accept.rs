@@ -3,30 +3,35 @@
 
 use std::time::Duration;
 
-use postroom_core::FORMAT_VERSION;
-use postroom_core::post::Post;
+use postroom_core::post::{Post, PostKind, PostRef};
 use postroom_core::posta::envelope::VerifiedEnvelope;
+use postroom_core::posta::payload::Payload;
 use postroom_core::room::Room;
-use postroom_core::time::{MINUTE, Timestamp};
+use postroom_core::time::Timestamp;
 
-use super::item::{self, number};
+use super::rates::{Rate, RateScope, minute_end};
 use super::write::{ABSENT, Action, Condition, EXISTS};
-use super::{MAX_RACES, Table, bans, keys, members, posts};
+use super::{Table, bans, keys, members};
 use crate::error::StoreError;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum RateScope {
-    Sender,
-    Host,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Acceptance {
-    Stored { joined: bool },
-    Left { was_member: bool },
+    Stored {
+        post: PostRef,
+        kind: PostKind,
+        joined: bool,
+    },
+    Left {
+        was_member: bool,
+    },
     Banned,
     Duplicate,
-    RateLimited { scope: RateScope, retry_after: Duration },
+    /// A leave from before its sender joined.
+    OutdatedLeave,
+    RateLimited {
+        scope: RateScope,
+        retry_after: Duration,
+    },
     RoomFull,
 }
 
@@ -41,93 +46,127 @@ enum FailedCheck {
     RoomFull,
 }
 
+/// What one try at storing an envelope comes to. `None` is a lost race.
+type Tried = Result<Option<Acceptance>, StoreError>;
+
 impl Table {
     pub async fn accept(&self, room: &Room, verified: &VerifiedEnvelope) -> Result<Acceptance, StoreError> {
-        let sender = verified.sender();
-        for _ in 0..MAX_RACES {
-            let is_member = self.member(&room.name, sender).await?.is_some();
-            let now = self.now();
-            let post = Post::of(&room.name, verified, now);
-            let guard = posts::guard_item(
-                room,
-                &verified.post_id(&room.name),
-                post.as_ref().map(|post| post.kind),
-                now,
-            )?;
-
-            let mut actions = vec![(FailedCheck::Duplicate, Action::Put(guard, Condition::new(ABSENT)))];
-            actions.extend(
-                bans::checks_not_banned(&room.name, sender).map(|check| (FailedCheck::Banned, check)),
-            );
-            let accepted = match &post {
-                Some(post) => {
-                    actions.extend(self.post_actions(room, post, is_member)?);
-                    Acceptance::Stored { joined: !is_member }
-                }
-                None => {
-                    let leave_actions = members::leave_actions(&room.name, sender, is_member);
-                    actions.extend(leave_actions.into_iter().map(|action| (FailedCheck::Raced, action)));
-                    Acceptance::Left { was_member: is_member }
-                }
-            };
-            return Ok(match self.transact(actions).await? {
-                None => accepted,
-                Some(FailedCheck::Raced) => continue,
-                Some(FailedCheck::Banned) => Acceptance::Banned,
-                Some(FailedCheck::Duplicate) => Acceptance::Duplicate,
-                Some(FailedCheck::Rate(scope)) => {
-                    Acceptance::RateLimited { scope, retry_after: minute_end(now).since(now) }
-                }
-                Some(FailedCheck::RoomFull) => Acceptance::RoomFull,
-            });
-        }
-        Err(StoreError::Contended("storing the envelope"))
+        let attempt = || async {
+            match verified.payload() {
+                Payload::Leave => self.store_leave(room, verified).await,
+                _ => self.store_post(room, verified).await,
+            }
+        };
+        self.retrier.until_won("storing the envelope", attempt).await
     }
 
-    fn post_actions(
-        &self,
-        room: &Room,
-        post: &Post,
-        is_member: bool,
-    ) -> Result<Vec<(FailedCheck, Action)>, StoreError> {
-        let item =
-            item::encode(keys::post(&post.reference(), post.kind), post, room.expiry(post.received_at))?;
-        let mut actions = vec![
-            (FailedCheck::Duplicate, Action::Put(item, Condition::none())),
-            count_toward_rate(room, post, RateScope::Sender),
-            count_toward_rate(room, post, RateScope::Host),
-        ];
+    async fn store_post(&self, room: &Room, verified: &VerifiedEnvelope) -> Tried {
+        let sender = verified.sender();
+        let is_member = self.has_member(&room.name, sender).await?;
+        let now = self.now();
+        let post = Post::of(&room.name, verified, now);
+        let item = self.encode(keys::post(&post.reference(), post.kind), &post, room.expiry(now))?;
+        let mut actions = vec![(FailedCheck::Duplicate, Action::Put(item, Condition::none()))];
+        actions.extend(Rate::of_posts(room, sender, now).map(count));
         if is_member {
             actions.push((
                 FailedCheck::Raced,
-                Action::Check(keys::member(&room.name, &post.sender), Condition::new(EXISTS)),
+                Action::Check(keys::member(&room.name, sender), Condition::new(EXISTS)),
             ));
         } else {
-            let [put, count] = self.join_actions(room, &post.sender, post.received_at)?;
+            let [put, count] = self.join_actions(room, sender, now)?;
             actions.extend([(FailedCheck::Raced, put), (FailedCheck::RoomFull, count)]);
         }
-        Ok(actions)
+        let stored = Acceptance::Stored { post: post.reference(), kind: post.kind, joined: !is_member };
+        self.commit_envelope(room, verified, now, actions, stored).await
+    }
+
+    /// No rate holds a member's leave back.
+    async fn store_leave(&self, room: &Room, verified: &VerifiedEnvelope) -> Tried {
+        let sender = verified.sender();
+        // Read in this order, one of the two is found even if an operator restores the sender meanwhile.
+        let has_removal = self.has_removal(&room.name, sender).await?;
+        if !self.has_member(&room.name, sender).await? {
+            return self.store_strangers_leave(room, verified, has_removal).await;
+        }
+        // A refused leave has no guard, so its time is all that can tell a replay of it.
+        if self.refused_leave(&room.name, sender).await? > Some(verified.timestamp().seconds()) {
+            return Ok(Some(Acceptance::OutdatedLeave));
+        }
+        let actions = members::leave_actions(&room.name, sender, true);
+        let actions = actions.into_iter().map(|action| (FailedCheck::Raced, action)).collect();
+        match self
+            .commit_envelope(room, verified, self.now(), actions, Acceptance::Left { was_member: true })
+            .await?
+        {
+            None => self.store_strangers_leave(room, verified, has_removal).await,
+            done => Ok(done),
+        }
+    }
+
+    /// It needs a guard too, or a replay of it could end a later membership.
+    async fn store_strangers_leave(
+        &self,
+        room: &Room,
+        verified: &VerifiedEnvelope,
+        has_removal: bool,
+    ) -> Tried {
+        let (now, sender) = (self.now(), verified.sender());
+        let rates = Rate::of_leaves(room, sender, now);
+        let tried = match self.first_full(&rates).await? {
+            Some(_) if self.has_guard(&room.name, &verified.post_id(&room.name)).await? => {
+                Some(Acceptance::Duplicate)
+            }
+            Some(scope) => Some(rate_limited(scope, now)),
+            None => {
+                let mut actions = Vec::from(rates.map(count));
+                // The sender was no member a moment ago, and the leave counts from then. So it need
+                // not race with the sender's own joining, but it must with an operator's restoring.
+                let leave = match has_removal {
+                    true => members::leave_actions(&room.name, sender, false),
+                    false => vec![members::cancel_removal(&room.name, sender)],
+                };
+                actions.extend(leave.into_iter().map(|action| (FailedCheck::Raced, action)));
+                self.commit_envelope(room, verified, now, actions, Acceptance::Left { was_member: false })
+                    .await?
+            }
+        };
+        if let Some(Acceptance::RateLimited { scope: RateScope::Sender, .. }) = tried {
+            self.record_refused_leave(&room.name, sender, verified.timestamp()).await?;
+        }
+        Ok(tried)
+    }
+
+    /// Adds the envelope's guard and the checks for bans to `actions`.
+    async fn commit_envelope(
+        &self,
+        room: &Room,
+        verified: &VerifiedEnvelope,
+        now: Timestamp,
+        mut actions: Vec<(FailedCheck, Action)>,
+        accepted: Acceptance,
+    ) -> Tried {
+        let kind = if let Acceptance::Stored { kind, .. } = accepted { Some(kind) } else { None };
+        let guard = self.guard_item(room, &verified.post_id(&room.name), kind, now)?;
+        actions.push((FailedCheck::Duplicate, Action::Put(guard, Condition::new(ABSENT))));
+        actions.extend(
+            bans::checks_not_banned(&room.name, verified.sender()).map(|check| (FailedCheck::Banned, check)),
+        );
+        Ok(match self.transact(actions).await? {
+            None => Some(accepted),
+            Some(FailedCheck::Raced) => None,
+            Some(FailedCheck::Banned) => Some(Acceptance::Banned),
+            Some(FailedCheck::Duplicate) => Some(Acceptance::Duplicate),
+            Some(FailedCheck::Rate(scope)) => Some(rate_limited(scope, now)),
+            Some(FailedCheck::RoomFull) => Some(Acceptance::RoomFull),
+        })
     }
 }
 
-/// Counts the post in its clock minute, and fails if that minute is full.
-fn count_toward_rate(room: &Room, post: &Post, scope: RateScope) -> (FailedCheck, Action) {
-    let (subject, limit) = match scope {
-        RateScope::Sender => (post.sender.as_str(), room.limits.sender_rate),
-        RateScope::Host => (post.sender.host(), room.limits.host_rate),
-    };
-    let condition = Condition::new("attribute_not_exists(pk) OR #posts < :limit")
-        .bind(":limit", number(limit))
-        .bind(":one", number(1))
-        .bind(":v", number(FORMAT_VERSION))
-        .bind(":expiry", number((minute_end(post.received_at) + 10 * MINUTE).seconds()));
-    let key = keys::rate(&room.name, subject, post.received_at.minute());
-    (
-        FailedCheck::Rate(scope),
-        Action::Update(key, "SET #v = :v, #expires_at = :expiry ADD #posts :one", condition),
-    )
+fn count(rate: Rate) -> (FailedCheck, Action) {
+    (FailedCheck::Rate(rate.scope), rate.count_action())
 }
 
-fn minute_end(time: Timestamp) -> Timestamp {
-    Timestamp::from_millis(time.minute() * 60_000) + MINUTE
+fn rate_limited(scope: RateScope, now: Timestamp) -> Acceptance {
+    Acceptance::RateLimited { scope, retry_after: minute_end(now).since(now) }
 }

@@ -1,15 +1,13 @@
 //! Bans. Once one is stored, nothing that it covers can join, and no new job calls it.
 
-use futures::TryStreamExt;
 use postroom_core::ban::{Ban, BanTarget, Domain};
 use postroom_core::ids::RoomName;
-use postroom_core::member::Member;
 use postroom_core::room::Room;
 use postroom_core::url::ParticipantUrl;
 
 use super::read::Query;
-use super::write::{ABSENT, Action, Condition};
-use super::{Table, item, keys};
+use super::write::{ABSENT, Action, Condition, EXISTS};
+use super::{Table, item, keys, merge};
 use crate::error::StoreError;
 
 /// Actions that fail if `url` is banned.
@@ -26,67 +24,62 @@ impl Table {
         self.get(keys::ban(room, target)).await
     }
 
-    /// Stores the ban and returns how many members it removed. A host's members are swept
-    /// after its ban is in force; `progress` is told how many more have been looked at.
-    /// Banning a host again finishes a sweep that was cut short.
-    pub async fn ban(
-        &self,
-        room: &RoomName,
-        ban: &Ban,
-        progress: impl Fn(usize),
-    ) -> Result<usize, StoreError> {
-        let put = [Action::Put(item::encode(keys::ban(room, &ban.target), ban, None)?, Condition::none())];
+    /// A URL's ban ends its membership in the same transaction; the result says whether it had one.
+    /// A host's ban marks the room for a sweep of that host's members instead.
+    pub async fn put_ban(&self, room: &RoomName, ban: &Ban) -> Result<bool, StoreError> {
+        let key = keys::ban(room, &ban.target);
+        let mut item = self.encode(key.clone(), ban, None)?;
+        if let Some(stored) = self.get_item(key).await? {
+            let known = item::attributes(&item::decode::<Ban>(stored.clone())?)?;
+            item = merge::keep_unknown(&stored, &known, item);
+        }
+        let put = Action::Put(item, Condition::none());
         match &ban.target {
-            BanTarget::Url(url) => self.evict(room, url, &put).await.map(usize::from),
+            BanTarget::Url(url) => self.evict(room, url, &put).await,
             BanTarget::Host(domain) => {
-                self.change_room_with(room, &put, |room| set_sweeping(room, domain, true)).await?;
-                let removed = self.sweep(room, domain, progress).await?;
-                self.change_room(room, |room| set_sweeping(room, domain, false)).await?;
-                Ok(removed)
+                let id = self.retrier.platform.random.token();
+                self.change_sweep(room, put, |room| room.start_sweep(domain, &id)).await.map(|_| false)
             }
         }
     }
 
     /// Says whether there was such a ban.
-    pub async fn unban(&self, room: &RoomName, target: &BanTarget) -> Result<bool, StoreError> {
-        if self.ban_of(room, target).await?.is_none() {
+    pub async fn delete_ban(&self, room: &RoomName, target: &BanTarget) -> Result<bool, StoreError> {
+        if self.get_item(keys::ban(room, target)).await?.is_none() {
             return Ok(false);
         }
-        let delete = vec![Action::Delete(keys::ban(room, target), Condition::none())];
+        let delete = Action::Delete(keys::ban(room, target), Condition::none());
         match target {
-            BanTarget::Url(_) => self.commit(delete).await,
-            BanTarget::Host(domain) => Ok(self
-                .change_room_with(room, &delete, |room| set_sweeping(room, domain, false))
-                .await?
-                .is_some()),
-        }
-    }
-
-    async fn sweep(
-        &self,
-        room: &RoomName,
-        domain: &Domain,
-        progress: impl Fn(usize),
-    ) -> Result<usize, StoreError> {
-        let (mut removed, mut pages) = (0, self.members(room));
-        while let Some(members) = pages.try_next().await? {
-            for Member { url, .. } in &members {
-                if domain.covers(url) {
-                    removed += usize::from(self.evict(room, url, &[]).await?);
-                }
-                progress(1);
+            BanTarget::Url(_) => self.commit(vec![delete]).await,
+            BanTarget::Host(domain) => {
+                self.change_sweep(room, delete, |room| room.set_sweep(domain, None)).await
             }
         }
-        // Otherwise an unban would make the host's earlier removals restorable.
-        for removal in self.removals(room).await?.iter().filter(|removal| domain.covers(&removal.url)) {
-            self.evict(room, &removal.url, &[]).await?;
-        }
-        Ok(removed)
     }
-}
 
-fn set_sweeping(room: &mut Room, domain: &Domain, sweeping: bool) -> Result<(), StoreError> {
-    room.sweeping.retain(|listed| listed != domain);
-    room.sweeping.extend(sweeping.then(|| domain.clone()));
-    Ok(())
+    /// Ends any membership of `url` and cancels any removal of it, provided that `domain` is still
+    /// banned. Says whether that ended a membership.
+    pub async fn evict_banned(
+        &self,
+        room: &RoomName,
+        url: &ParticipantUrl,
+        domain: &Domain,
+    ) -> Result<bool, StoreError> {
+        let ban = keys::ban(room, &BanTarget::Host(domain.clone()));
+        self.evict(room, url, &Action::Check(ban, Condition::new(EXISTS))).await
+    }
+
+    /// Says whether the room exists.
+    async fn change_sweep(
+        &self,
+        room: &RoomName,
+        also: Action,
+        change: impl Fn(&mut Room),
+    ) -> Result<bool, StoreError> {
+        let change = |room: &mut Room| {
+            change(room);
+            Ok::<_, StoreError>(())
+        };
+        Ok(self.change_room_with(room, &[also], change).await?.is_some())
+    }
 }

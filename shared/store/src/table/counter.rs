@@ -11,8 +11,9 @@ use postroom_core::post::PostRef;
 
 use super::item::{number, string};
 use super::write::Condition;
-use super::{MAX_RACES, Table, keys, removals};
+use super::{Table, keys};
 use crate::error::StoreError;
+use crate::retry::MAX_RACES;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CountResult {
@@ -41,7 +42,7 @@ impl Table {
                     let _lock = self.removal_lock.lock().await;
                     let removal =
                         Removal::new(&member, self.now(), RemovalCause::Failures { posts, last: reason });
-                    let actions = removals::removal_actions(&post.room, &removal, unchanged(&member))?;
+                    let actions = self.removal_actions(&post.room, &removal, unchanged(&member))?;
                     self.commit(actions).await?.then_some(CountResult::Removed)
                 }
             };

@@ -1,8 +1,11 @@
 //! The two kinds of item that start a fan-out when they come through the stream: a text,
 //! and the continuation of a fan-out that has done its share.
 
+use aws_lambda_events::dynamodb::EventRecord;
+use postroom_core::delivery::audience::FanOut;
+use postroom_core::ids::digest;
 use postroom_core::limits::HISTORY;
-use postroom_core::post::{FanOut, Post, PostKind};
+use postroom_core::post::{Post, PostKind};
 
 use super::item::{self, Item, string};
 use super::keys::ItemKey;
@@ -18,13 +21,12 @@ const CONTINUATION: &str = "fanout";
 #[derive(Debug)]
 pub struct Image(Item);
 
-impl From<serde_dynamo::Item> for Image {
-    fn from(image: serde_dynamo::Item) -> Self {
-        Self(image.into())
-    }
-}
-
 impl Image {
+    /// The mapping filters on inserts too. Hiding a text modifies it, and must not send it again.
+    pub fn inserted_by(record: EventRecord) -> Option<Self> {
+        (record.event_name == "INSERT").then(|| Self(record.change.new_image.into()))
+    }
+
     pub fn key(&self) -> ItemKey {
         item::key_of(&self.0)
     }
@@ -39,17 +41,22 @@ impl Image {
             _ => Ok(None),
         }
     }
-
-    /// A post as the stream would show it.
-    pub fn of_post(post: &Post) -> Result<serde_dynamo::Item, StoreError> {
-        Ok(item::encode(keys::post(&post.reference(), post.kind), post, None)?.into())
-    }
 }
 
 impl Table {
-    /// Written once, so that a repeated share does not start a second chain.
+    /// Written once for each cursor, so that a repeated record does not start a second chain.
     pub async fn continue_fan_out(&self, rest: &FanOut) -> Result<(), StoreError> {
-        let mut item = item::encode(keys::continuation(rest), rest, Some(self.now() + HISTORY))?;
+        self.put_continuation(rest, &digest(&rest.after)).await
+    }
+
+    /// Sends a fan-out through the stream once more.
+    pub async fn restart_fan_out(&self, fan_out: &FanOut) -> Result<(), StoreError> {
+        self.put_continuation(fan_out, &self.retrier.platform.random.token()).await
+    }
+
+    async fn put_continuation(&self, fan_out: &FanOut, name: &str) -> Result<(), StoreError> {
+        let key = keys::continuation(&fan_out.audience.post, name);
+        let mut item = self.encode(key, fan_out, Some(self.now() + HISTORY))?;
         item.insert(TYPE.to_owned(), string(CONTINUATION));
         self.put(item, Condition::new(ABSENT)).await.map(drop)
     }

@@ -1,13 +1,14 @@
-//! Between our types and DynamoDB's. Every item gets its key and the format version here.
+//! Between our types and DynamoDB's. Every item gets its key and its format version here.
 
 use std::collections::HashMap;
 
 use aws_sdk_dynamodb::types::AttributeValue;
-use postroom_core::FORMAT_VERSION;
+use postroom_core::format::Versioned;
 use postroom_core::time::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::Table;
 use super::keys::ItemKey;
 use crate::error::StoreError;
 
@@ -28,24 +29,33 @@ pub fn of_key(key: ItemKey) -> Item {
     Item::from([("pk".to_owned(), AttributeValue::S(key.pk)), ("sk".to_owned(), AttributeValue::S(key.sk))])
 }
 
-pub fn encode(key: ItemKey, value: &impl Serialize, expiry: Option<Timestamp>) -> Result<Item, StoreError> {
+impl Table {
+    /// Refuses a value that the stack's functions could not read.
+    pub(super) fn encode<T: Serialize + Versioned>(
+        &self,
+        key: ItemKey,
+        value: &T,
+        expiry: Option<Timestamp>,
+    ) -> Result<Item, StoreError> {
+        self.writable.check(value)?;
+        let mut item = attributes(value)?;
+        item.extend(of_key(key));
+        item.extend(expiry.map(|at| (EXPIRES_AT.to_owned(), number(at.seconds()))));
+        Ok(item)
+    }
+}
+
+/// Without a key or an expiry.
+pub fn attributes<T: Serialize + Versioned>(value: &T) -> Result<Item, StoreError> {
     let mut item: Item = serde_dynamo::to_item(value).map_err(StoreError::format)?;
-    item.extend(of_key(key));
-    item.insert("v".to_owned(), number(FORMAT_VERSION));
-    item.extend(expiry.map(|at| (EXPIRES_AT.to_owned(), number(at.seconds()))));
+    item.insert("v".to_owned(), number(value.version()));
     Ok(item)
 }
 
-pub fn decode<T: DeserializeOwned>(item: Item) -> Result<T, StoreError> {
-    match numeric(&item, "v") {
-        Some(version) if version == u64::from(FORMAT_VERSION) => {
-            serde_dynamo::from_item(item).map_err(StoreError::format)
-        }
-        Some(version) => {
-            Err(StoreError::format(format!("this release cannot read format version {version}")))
-        }
-        None => Err(StoreError::format("it has no format version")),
-    }
+pub fn decode<T: DeserializeOwned + Versioned>(item: Item) -> Result<T, StoreError> {
+    let version = numeric(&item, "v").ok_or_else(|| StoreError::format("it has no format version"))?;
+    T::KIND.check(version.try_into().unwrap_or(u32::MAX)).map_err(StoreError::format)?;
+    serde_dynamo::from_item(item).map_err(StoreError::format)
 }
 
 /// DynamoDB leaves expired items readable for days.
@@ -57,7 +67,7 @@ pub fn text<'a>(item: &'a Item, name: &str) -> Option<&'a str> {
     item.get(name)?.as_s().ok().map(String::as_str)
 }
 
-fn numeric(item: &Item, name: &str) -> Option<u64> {
+pub fn numeric(item: &Item, name: &str) -> Option<u64> {
     item.get(name)?.as_n().ok()?.parse().ok()
 }
 

@@ -1,8 +1,9 @@
 //! Where each item lives. These strings are the stored format; `docs/storage.md` has the map.
 
 use postroom_core::ban::BanTarget;
-use postroom_core::ids::{JobId, PostId, RoomName, digest};
-use postroom_core::post::{FanOut, PostKind, PostRef};
+use postroom_core::ids::{JobId, PostId, RoomName};
+use postroom_core::post::{PostKind, PostRef};
+use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +73,16 @@ pub fn post(post: &PostRef, kind: PostKind) -> ItemKey {
     key(posts(&post.room), format!("{}{:015}#{}", post_prefix(kind), post.received_at.millis(), post.id))
 }
 
+/// The post that has this sort key.
+pub fn post_at(room: &RoomName, sort_key: &str) -> Option<PostRef> {
+    let (time, id) = sort_key.split_once('#')?.1.split_once('#')?;
+    Some(PostRef {
+        room: room.clone(),
+        id: id.parse().ok()?,
+        received_at: Timestamp::from_millis(time.parse().ok()?),
+    })
+}
+
 /// Everything that is looked up by a post's id.
 pub fn about_post(room: &RoomName, post: &PostId) -> String {
     format!("post#{room}#{post}")
@@ -87,12 +98,23 @@ pub fn record(post: &PostRef, job: &JobId) -> ItemKey {
     key(about_post(&post.room, &post.id), format!("{RECORD_PREFIX}{job}"))
 }
 
-pub fn continuation(fan_out: &FanOut) -> ItemKey {
-    let cursor = digest(&fan_out.after);
-    key(about_post(&fan_out.post.room, &fan_out.post.id), format!("fanout#{cursor}"))
+pub fn continuation(post: &PostRef, name: &str) -> ItemKey {
+    key(about_post(&post.room, &post.id), format!("fanout#{name}"))
 }
 
 /// `subject` is a sender's URL or a host; only the first has a scheme, so they cannot collide.
-pub fn rate(room: &RoomName, subject: &str, minute: u64) -> ItemKey {
-    key(format!("rate#{room}#{subject}"), minute)
+fn rates(room: &RoomName, subject: &str) -> String {
+    format!("rate#{room}#{subject}")
+}
+
+pub fn post_rate(room: &RoomName, subject: &str, minute: u64) -> ItemKey {
+    key(rates(room, subject), minute)
+}
+
+pub fn leave_rate(room: &RoomName, subject: &str, minute: u64) -> ItemKey {
+    key(rates(room, subject), format!("leaves#{minute}"))
+}
+
+pub fn refused_leave(room: &RoomName, sender: &ParticipantUrl) -> ItemKey {
+    key(rates(room, sender.as_str()), "refused-leave")
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use postroom_core::delivery::job::Recipient;
+use postroom_core::format::{Kind, Versioned};
 use postroom_core::ids::{MembershipId, RoomName};
 use postroom_core::member::Member;
 use postroom_core::room::Room;
@@ -10,18 +11,33 @@ use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use serde::{Deserialize, Serialize};
 
-use super::item::{self, number};
-use super::read::{Page, Pages, Query, SortKeys};
+use super::item::{self, Item, number};
+use super::read::{Page, Query, SortKeys};
 use super::write::{ABSENT, Action, Condition, EXISTS};
-use super::{MAX_RACES, Table, keys};
+use super::{Table, keys};
 use crate::error::StoreError;
-
-/// Small enough that progress shows.
-const MEMBER_PAGE: usize = 2_000;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct MemberCount {
     pub members: u64,
+}
+
+impl Versioned for MemberCount {
+    const KIND: Kind = Kind::MemberCount;
+}
+
+/// Some of a room's members, each list in order of URL.
+#[derive(Debug, Default)]
+pub struct Members {
+    pub readable: Vec<Member>,
+    /// Their items are damaged, or in a later release's format. The membership is empty if it is missing too.
+    pub unreadable: Vec<Recipient>,
+}
+
+impl Members {
+    pub fn urls(&self) -> impl Iterator<Item = &ParticipantUrl> {
+        self.readable.iter().map(|member| &member.url).chain(self.unreadable.iter().map(|member| &member.url))
+    }
 }
 
 impl Table {
@@ -29,28 +45,29 @@ impl Table {
         self.get(keys::member(room, url)).await
     }
 
+    /// Also true of a member whose item cannot be read.
+    pub(super) async fn has_member(&self, room: &RoomName, url: &ParticipantUrl) -> Result<bool, StoreError> {
+        Ok(self.get_item(keys::member(room, url)).await?.is_some())
+    }
+
     pub async fn member_count(&self, room: &RoomName) -> Result<u64, StoreError> {
-        Ok(self.get::<MemberCount>(keys::member_count(room)).await?.map_or(0, |census| census.members))
+        Ok(self.get::<MemberCount>(keys::member_count(room)).await?.map_or(0, |count| count.members))
     }
 
-    /// In order of URL.
-    pub fn members(&self, room: &RoomName) -> Pages<'_, Member> {
-        self.pages(Query { limit: Some(MEMBER_PAGE), ..Query::of(keys::members(room)) })
-    }
-
-    /// In order of URL. Only the last page can be empty, so each cursor is further on than the one before.
+    /// Up to `limit` members, and the cursor for the rest if there may be more. Only the last
+    /// page can be empty, so each cursor is further on than the one before.
     pub async fn members_after(
         &self,
         room: &RoomName,
         after: Option<String>,
         limit: usize,
-    ) -> Result<Page<Member>, StoreError> {
+    ) -> Result<(Members, Option<String>), StoreError> {
         let query = Query { limit: Some(limit), ..Query::of(keys::members(room)) };
-        let mut page = self.page(&query, after).await?;
+        let mut page = self.page_of_items(&query, after).await?;
         while page.items.is_empty() && page.next.is_some() {
-            page = self.page(&query, page.next).await?;
+            page = self.page_of_items(&query, page.next).await?;
         }
-        Ok(page)
+        Ok((self.decode_members(page.items), page.next))
     }
 
     /// Those of `recipients` whose membership still stands, as they are now.
@@ -58,7 +75,7 @@ impl Table {
         &self,
         room: &RoomName,
         recipients: &[Recipient],
-    ) -> Result<Vec<Member>, StoreError> {
+    ) -> Result<Members, StoreError> {
         self.members_among(room, recipients, None).await
     }
 
@@ -68,7 +85,8 @@ impl Table {
         room: &RoomName,
         recipients: &[Recipient],
     ) -> Result<Vec<Member>, StoreError> {
-        let mut members = self.members_among(room, recipients, Some("consecutive_perm_failures")).await?;
+        let mut members =
+            self.members_among(room, recipients, Some("consecutive_perm_failures")).await?.readable;
         members.retain(|member| member.consecutive_perm_failures > 0);
         Ok(members)
     }
@@ -80,11 +98,11 @@ impl Table {
         room: &RoomName,
         recipients: &[Recipient],
         nonzero: Option<&'static str>,
-    ) -> Result<Vec<Member>, StoreError> {
+    ) -> Result<Members, StoreError> {
         let wanted: BTreeMap<&str, &Recipient> =
             recipients.iter().map(|member| (member.url.as_str(), member)).collect();
         let (Some(&first), Some(&last)) = (wanted.keys().next(), wanted.keys().next_back()) else {
-            return Ok(Vec::new());
+            return Ok(Members::default());
         };
         let range = Query {
             sort_keys: SortKeys::Between(first.to_owned(), last.to_owned()),
@@ -92,47 +110,54 @@ impl Table {
             nonzero,
             ..Query::of(keys::members(room))
         };
-        let Page { items: mut members, next } = self.page::<Member>(&range, None).await?;
+        let Page { mut items, next } = self.page_of_items(&range, None).await?;
         if let Some(reached) = next {
             let rest = wanted.iter().filter(|(url, _)| **url > reached.as_str());
             let keys: Vec<_> = rest.map(|(_, member)| keys::member(room, &member.url)).collect();
-            members.extend(self.decode_each(self.get_items(&keys).await?));
+            items.extend(self.get_items(&keys).await?);
         }
-        members.retain(|member| {
-            wanted.get(member.url.as_str()).is_some_and(|wanted| wanted.membership == member.membership)
+        items.retain(|item| {
+            let recipient = item::text(item, "sk").and_then(|url| wanted.get(url));
+            let membership = item::text(item, "membership");
+            recipient.is_some_and(|recipient| membership.is_none_or(|id| id == recipient.membership.as_str()))
         });
-        members.sort_by(|a, b| a.url.cmp(&b.url));
-        Ok(members)
+        items.sort_by(|a, b| item::text(a, "sk").cmp(&item::text(b, "sk")));
+        Ok(self.decode_members(items))
     }
 
-    /// Adds members who are not yet there, without a post from each: for the benchmark and the tests.
-    pub async fn seed_members(&self, room: &RoomName, urls: &[ParticipantUrl]) -> Result<(), StoreError> {
-        // A transaction holds 100 actions, and one is the member count.
-        for urls in urls.chunks(99) {
-            let mut actions = urls
-                .iter()
-                .map(|url| self.put_new_member(room, url, self.now()))
-                .collect::<Result<Vec<_>, _>>()?;
-            actions.push(change_member_count(room, urls.len() as i8, Condition::none()));
-            self.commit(actions).await?.then_some(()).ok_or(StoreError::Contended("seeding members"))?;
+    fn decode_members(&self, items: Vec<Item>) -> Members {
+        let mut members = Members::default();
+        for item in items {
+            let [url, membership] =
+                ["sk", "membership"].map(|name| item::text(&item, name).unwrap_or_default().to_owned());
+            match self.decode_or_report(item) {
+                Some(member) => members.readable.push(member),
+                None => members
+                    .unreadable
+                    .push(Recipient { url: ParticipantUrl::from_stored(url), membership: membership.into() }),
+            }
         }
-        Ok(())
+        members
     }
 
-    /// Ends any membership of `url`, together with `also`. Says whether there was one.
+    /// Ends any membership of `url` and cancels any removal of it, together with `also`.
+    /// Says whether that ended a membership. Nothing is done if the condition of `also` fails.
     pub(super) async fn evict(
         &self,
         room: &RoomName,
         url: &ParticipantUrl,
-        also: &[Action],
+        also: &Action,
     ) -> Result<bool, StoreError> {
-        for _ in 0..MAX_RACES {
-            let is_member = self.member(room, url).await?.is_some();
-            if self.commit([&leave_actions(room, url, is_member), also].concat()).await? {
-                return Ok(is_member);
-            }
-        }
-        Err(StoreError::Contended("ending a membership"))
+        let attempt = || async {
+            let is_member = self.has_member(room, url).await?;
+            let actions = [vec![also.clone()], leave_actions(room, url, is_member)].concat();
+            Ok(match self.failed_conditions(actions).await?.first() {
+                None => Some(is_member),
+                Some(0) => Some(false),
+                Some(_) => None,
+            })
+        };
+        self.retrier.until_won("ending a membership", attempt).await
     }
 
     /// The first action fails if `url` is a member, the second if the room is full.
@@ -146,14 +171,14 @@ impl Table {
         Ok([self.put_new_member(&room.name, url, at)?, change_member_count(&room.name, 1, has_space)])
     }
 
-    fn put_new_member(
+    pub(super) fn put_new_member(
         &self,
         room: &RoomName,
         url: &ParticipantUrl,
         at: Timestamp,
     ) -> Result<Action, StoreError> {
         let member = Member::new(url.clone(), at, MembershipId::new(self.retrier.platform.random.u64()));
-        Ok(Action::Put(item::encode(keys::member(room, url), &member, None)?, Condition::new(ABSENT)))
+        Ok(Action::Put(self.encode(keys::member(room, url), &member, None)?, Condition::new(ABSENT)))
     }
 }
 
@@ -161,18 +186,21 @@ pub(super) fn change_member_count(room: &RoomName, by: i8, condition: Condition)
     Action::Update(keys::member_count(room), "ADD #members :by", condition.bind(":by", number(by)))
 }
 
-/// A leave or a ban. It cancels any removal on record, so that nobody is restored against
-/// their will, and it fails if `is_member` is no longer true to the table.
+/// A leave or a ban. It fails if `is_member` is no longer true to the table.
 pub(super) fn leave_actions(room: &RoomName, url: &ParticipantUrl, is_member: bool) -> Vec<Action> {
-    let (member, forget) =
-        (keys::member(room, url), Action::Delete(keys::removal(room, url), Condition::none()));
+    let (member, cancel) = (keys::member(room, url), cancel_removal(room, url));
     if is_member {
         vec![
             Action::Delete(member, Condition::new(EXISTS)),
             change_member_count(room, -1, Condition::none()),
-            forget,
+            cancel,
         ]
     } else {
-        vec![Action::Check(member, Condition::new(ABSENT)), forget]
+        vec![Action::Check(member, Condition::new(ABSENT)), cancel]
     }
+}
+
+/// So that nobody is restored against their will.
+pub(super) fn cancel_removal(room: &RoomName, url: &ParticipantUrl) -> Action {
+    Action::Delete(keys::removal(room, url), Condition::none())
 }

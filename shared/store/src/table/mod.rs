@@ -4,11 +4,16 @@
 mod accept;
 mod bans;
 mod counter;
+mod expiry;
 mod fan_out;
+#[cfg(feature = "test-hooks")]
+mod hooks;
 mod item;
 mod keys;
 mod members;
+mod merge;
 mod posts;
+mod rates;
 mod read;
 mod records;
 mod removals;
@@ -19,39 +24,39 @@ use std::sync::Arc;
 
 use aws_sdk_dynamodb::Client;
 use postroom_core::time::Timestamp;
-use postroom_runtime::settings::{SettingError, Settings};
 
-pub use self::accept::{Acceptance, RateScope};
+pub use self::accept::Acceptance;
 pub use self::counter::CountResult;
 pub use self::fan_out::Image;
 pub use self::keys::ItemKey;
+pub use self::members::Members;
+pub use self::rates::RateScope;
 pub use self::read::{Page, Pages};
 pub use self::records::JobItems;
 pub use self::removals::Restoration;
 use crate::aws::Aws;
 use crate::retry::Retrier;
-
-/// How often a read followed by a conditional write starts again before it gives up.
-/// Every lost race means that another writer got through.
-const MAX_RACES: usize = 8;
+use crate::writable::Writable;
 
 #[derive(Debug, Clone)]
 pub struct Table {
     client: Client,
     name: String,
     retrier: Retrier,
-    /// Every removal writes the member count, so those of one instance take turns instead of conflicting.
+    writable: Writable,
+    /// Every removal writes the member count, so one instance makes them one at a time.
     removal_lock: Arc<futures::lock::Mutex<()>>,
 }
 
 impl Table {
-    pub fn from_settings(aws: &Aws, settings: &Settings) -> Result<Self, SettingError> {
-        Ok(Self {
+    pub fn new(aws: &Aws, name: &str) -> Self {
+        Self {
             client: aws.dynamodb(),
-            name: settings.required("POSTROOM_TABLE")?,
+            name: name.to_owned(),
             retrier: aws.retrier.clone(),
+            writable: aws.writable.clone(),
             removal_lock: Arc::default(),
-        })
+        }
     }
 
     /// The same table, with retries that end in time for `deadline`.

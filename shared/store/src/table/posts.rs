@@ -2,7 +2,7 @@
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use futures::TryStreamExt;
-use futures::future::try_join_all;
+use postroom_core::format::{Kind, Versioned};
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::limits::HISTORY;
 use postroom_core::post::{Post, PostKind, PostRef};
@@ -10,15 +10,11 @@ use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::item::{self, Item, number};
-use super::keys::ItemKey;
+use super::item::Item;
 use super::read::{Pages, Query, SortKeys};
 use super::write::{Condition, EXISTS};
 use super::{Table, keys};
 use crate::error::StoreError;
-
-/// Posts whose expiry is rewritten at once.
-const RETIME_PAGE: usize = 25;
 
 /// Says that `(sender, id)` was accepted, and where its post is.
 #[derive(Serialize, Deserialize)]
@@ -29,23 +25,33 @@ struct Guard {
     kind: Option<PostKind>,
 }
 
-pub(super) fn guard_item(
-    room: &Room,
-    post: &PostId,
-    kind: Option<PostKind>,
-    received_at: Timestamp,
-) -> Result<Item, StoreError> {
-    // No rate limit holds a leave back, so its guard must not last for ever.
-    let expiry = if kind.is_some() { guard_expiry(room, received_at) } else { Some(received_at + HISTORY) };
-    item::encode(keys::guard(&room.name, post), &Guard { received_at, kind }, expiry)
+impl Versioned for Guard {
+    const KIND: Kind = Kind::Guard;
 }
 
 /// A guard lasts as long as its post, and at least as long as the post's job records.
-fn guard_expiry(room: &Room, received_at: Timestamp) -> Option<Timestamp> {
+pub(super) fn guard_expiry(room: &Room, received_at: Timestamp) -> Option<Timestamp> {
     room.expiry(received_at).map(|expiry| expiry.max(received_at + HISTORY))
 }
 
 impl Table {
+    pub(super) fn guard_item(
+        &self,
+        room: &Room,
+        post: &PostId,
+        kind: Option<PostKind>,
+        received_at: Timestamp,
+    ) -> Result<Item, StoreError> {
+        // A leave has no post for its guard to last as long as.
+        let expiry =
+            if kind.is_some() { guard_expiry(room, received_at) } else { Some(received_at + HISTORY) };
+        self.encode(keys::guard(&room.name, post), &Guard { received_at, kind }, expiry)
+    }
+
+    pub(super) async fn has_guard(&self, room: &RoomName, post: &PostId) -> Result<bool, StoreError> {
+        Ok(self.get_item(keys::guard(room, post)).await?.is_some())
+    }
+
     pub async fn post(&self, room: &RoomName, id: &PostId) -> Result<Option<Post>, StoreError> {
         match self.get(keys::guard(room, id)).await? {
             Some(Guard { received_at, kind: Some(kind) }) => {
@@ -88,36 +94,5 @@ impl Table {
         self.update(keys::post(&post.reference(), post.kind), "SET #hidden = :hidden", condition)
             .await
             .map(drop)
-    }
-
-    /// Gives the posts already stored the expiry that `room` now sets. `progress` is told how many more are done.
-    pub async fn retime_posts(&self, room: &Room, progress: impl Fn(usize)) -> Result<(), StoreError> {
-        let mut pages =
-            self.pages::<Post>(Query { limit: Some(RETIME_PAGE), ..Query::of(keys::posts(&room.name)) });
-        while let Some(posts) = pages.try_next().await? {
-            let updates = posts.iter().flat_map(|post| {
-                [
-                    self.set_expiry(keys::post(&post.reference(), post.kind), room.expiry(post.received_at)),
-                    self.set_expiry(keys::guard(&room.name, &post.id), guard_expiry(room, post.received_at)),
-                ]
-            });
-            try_join_all(updates).await?;
-            progress(posts.len());
-        }
-        Ok(())
-    }
-
-    async fn set_expiry(&self, key: ItemKey, expiry: Option<Timestamp>) -> Result<bool, StoreError> {
-        match expiry {
-            Some(at) => {
-                self.update(
-                    key,
-                    "SET #expires_at = :at",
-                    Condition::new(EXISTS).bind(":at", number(at.seconds())),
-                )
-                .await
-            }
-            None => self.update(key, "REMOVE #expires_at", Condition::new(EXISTS)).await,
-        }
     }
 }

@@ -3,6 +3,7 @@
 use aws_sdk_dynamodb::types::KeysAndAttributes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
+use postroom_core::format::Versioned;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
 use serde::de::DeserializeOwned;
@@ -68,7 +69,10 @@ impl Table {
         Ok(answer.item.filter(|item| item::is_live(item, self.now())))
     }
 
-    pub(super) async fn get<T: DeserializeOwned>(&self, key: ItemKey) -> Result<Option<T>, StoreError> {
+    pub(super) async fn get<T: DeserializeOwned + Versioned>(
+        &self,
+        key: ItemKey,
+    ) -> Result<Option<T>, StoreError> {
         self.get_item(key).await?.map(item::decode).transpose()
     }
 
@@ -104,11 +108,20 @@ impl Table {
         Ok(found)
     }
 
-    pub(super) async fn page<T: DeserializeOwned>(
+    pub(super) async fn page<T: DeserializeOwned + Versioned>(
         &self,
         query: &Query,
         after: Option<String>,
     ) -> Result<Page<T>, StoreError> {
+        let Page { items, next } = self.page_of_items(query, after).await?;
+        Ok(Page { items: items.into_iter().filter_map(|item| self.decode_or_report(item)).collect(), next })
+    }
+
+    pub(super) async fn page_of_items(
+        &self,
+        query: &Query,
+        after: Option<String>,
+    ) -> Result<Page<Item>, StoreError> {
         let start = after.map(|sk| item::of_key(ItemKey { pk: query.partition.clone(), sk }));
         let request = self
             .client
@@ -139,10 +152,12 @@ impl Table {
         let answer = self.retrier.run("Query", || async { Ok(request.clone().send().await?) }).await?;
         let next =
             answer.last_evaluated_key.as_ref().and_then(|key| item::text(key, "sk")).map(str::to_owned);
-        Ok(Page { items: self.decode_each(answer.items.unwrap_or_default()), next })
+        let (mut items, now) = (answer.items.unwrap_or_default(), self.now());
+        items.retain(|item| item::is_live(item, now));
+        Ok(Page { items, next })
     }
 
-    pub(super) fn pages<T: DeserializeOwned + Send>(&self, query: Query) -> Pages<'_, T> {
+    pub(super) fn pages<T: DeserializeOwned + Versioned + Send>(&self, query: Query) -> Pages<'_, T> {
         let read_on = move |rest: Option<(Query, Option<String>)>| async move {
             let Some((query, after)) = rest else { return Ok(None) };
             let Page { items, next } = self.page(&query, after).await?;
@@ -151,22 +166,20 @@ impl Table {
         stream::try_unfold(Some((query, None)), read_on).boxed()
     }
 
-    pub(super) async fn all<T: DeserializeOwned + Send>(&self, query: Query) -> Result<Vec<T>, StoreError> {
+    pub(super) async fn all<T: DeserializeOwned + Versioned + Send>(
+        &self,
+        query: Query,
+    ) -> Result<Vec<T>, StoreError> {
         self.pages(query).try_concat().await
     }
 
     /// One unreadable item is reported and passed over, so that it cannot hold up its neighbours.
-    pub(super) fn decode_each<T: DeserializeOwned>(&self, items: Vec<Item>) -> Vec<T> {
-        let now = self.now();
-        let decode = |item: Item| {
-            let sk = item::text(&item, "sk").unwrap_or_default().to_owned();
-            item::decode(item)
-                .inspect_err(|error| {
-                    tracing::error!(sk, error = %Causes(error), "passed over an unreadable item");
-                    self.retrier.platform.metrics.add(Metric::InternalErrors, 1);
-                })
-                .ok()
+    pub(super) fn decode_or_report<T: DeserializeOwned + Versioned>(&self, item: Item) -> Option<T> {
+        let sk = item::text(&item, "sk").unwrap_or_default().to_owned();
+        let report = |error: &StoreError| {
+            tracing::error!(sk, error = %Causes(error), "passed over an unreadable item");
+            self.retrier.platform.metrics.add(Metric::InternalErrors, 1);
         };
-        items.into_iter().filter(|item| item::is_live(item, now)).filter_map(decode).collect()
+        item::decode(item).inspect_err(report).ok()
     }
 }

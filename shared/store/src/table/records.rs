@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use postroom_core::delivery::job::Job;
 use postroom_core::delivery::record::JobRecord;
+use postroom_core::format::Versioned;
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::limits::HISTORY;
 use postroom_core::post::{Post, PostKind};
@@ -35,7 +36,7 @@ impl JobItems {
         self.decode(&keys::record(&job.post, &job.id))
     }
 
-    fn decode<T: DeserializeOwned>(&self, key: &ItemKey) -> Result<Option<T>, StoreError> {
+    fn decode<T: DeserializeOwned + Versioned>(&self, key: &ItemKey) -> Result<Option<T>, StoreError> {
         self.0.get(key).cloned().map(item::decode).transpose()
     }
 }
@@ -58,7 +59,7 @@ impl Table {
     /// Stores `record` unless the job has one, and returns the one that stands.
     pub async fn put_record_once(&self, job: &Job, record: JobRecord) -> Result<JobRecord, StoreError> {
         let key = keys::record(&job.post, &job.id);
-        let item = item::encode(key.clone(), &record, Some(record.finished_at + HISTORY))?;
+        let item = self.encode(key.clone(), &record, Some(record.finished_at + HISTORY))?;
         if self.put(item, Condition::new(ABSENT)).await? {
             return Ok(record);
         }

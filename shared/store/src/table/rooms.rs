@@ -1,20 +1,25 @@
 //! Rooms, and what is known of the health of their keys.
 
+use postroom_core::format::{Kind, Versioned};
 use postroom_core::ids::RoomName;
 use postroom_core::room::Room;
 use postroom_core::time::{DAY, Timestamp};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::item::{self, number};
 use super::members::MemberCount;
 use super::read::Query;
 use super::write::{ABSENT, Action, Condition};
-use super::{MAX_RACES, Table, keys};
+use super::{Table, keys, merge};
 use crate::error::StoreError;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct KeyFault {
     seen_at: Timestamp,
+}
+
+impl Versioned for KeyFault {
+    const KIND: Kind = Kind::KeyFault;
 }
 
 impl Table {
@@ -36,9 +41,9 @@ impl Table {
     /// Whether the name was free.
     pub async fn create_room(&self, room: &Room) -> Result<bool, StoreError> {
         self.commit(vec![
-            Action::Put(item::encode(keys::room(&room.name), room, None)?, Condition::new(ABSENT)),
+            Action::Put(self.encode(keys::room(&room.name), room, None)?, Condition::new(ABSENT)),
             Action::Put(
-                item::encode(keys::member_count(&room.name), &MemberCount { members: 0 }, None)?,
+                self.encode(keys::member_count(&room.name), &MemberCount { members: 0 }, None)?,
                 Condition::none(),
             ),
         ])
@@ -60,24 +65,28 @@ impl Table {
         also: &[Action],
         change: impl Fn(&mut Room) -> Result<(), E>,
     ) -> Result<Option<Room>, E> {
-        for _ in 0..MAX_RACES {
-            let Some(mut room) = self.room(name).await? else { return Ok(None) };
+        let attempt = || async {
+            let Some(stored) = self.get_item(keys::room(name)).await? else { return Ok(Some(None)) };
+            let mut room: Room = item::decode(stored.clone())?;
+            let known = item::attributes(&room)?;
             let unchanged = Condition::new("#revision = :read").bind(":read", number(room.revision));
             change(&mut room)?;
             room.revision += 1;
-            let put = Action::Put(item::encode(keys::room(name), &room, None)?, unchanged);
-            if self.commit([&[put], also].concat()).await? {
-                return Ok(Some(room));
-            }
-        }
-        Err(StoreError::Contended("changing the room").into())
+            let item = merge::keep_unknown(&stored, &known, self.encode(keys::room(name), &room, None)?);
+            let committed = self.commit([&[Action::Put(item, unchanged)], also].concat()).await?;
+            Ok(committed.then_some(Some(room)))
+        };
+        self.retrier.until_won("changing the room", attempt).await
     }
 
     /// Tells every instance that the room's URL did not serve its signing key just now.
     pub async fn record_key_fault(&self, room: &RoomName) -> Result<(), StoreError> {
-        let now = self.now();
-        let item = item::encode(keys::key_fault(room), &KeyFault { seen_at: now }, Some(now + DAY))?;
-        self.put(item, Condition::none()).await.map(drop)
+        let values = Condition::none()
+            .bind(":one", number(1))
+            .bind(":now", number(self.now().millis()))
+            .bind(":expiry", number((self.now() + DAY).seconds()));
+        let update = "SET #v = if_not_exists(#v, :one), #seen_at = :now, #expires_at = :expiry";
+        self.update(keys::key_fault(room), update, values).await.map(drop)
     }
 
     pub async fn last_key_fault(&self, room: &RoomName) -> Result<Option<Timestamp>, StoreError> {

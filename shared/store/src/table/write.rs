@@ -106,7 +106,8 @@ impl Table {
         Ok(self.failed_conditions(actions).await?.is_empty())
     }
 
-    async fn failed_conditions(&self, actions: Vec<Action>) -> Result<Vec<usize>, StoreError> {
+    /// The positions of the actions whose conditions failed. None says that the transaction committed.
+    pub(super) async fn failed_conditions(&self, actions: Vec<Action>) -> Result<Vec<usize>, StoreError> {
         let items = actions.into_iter().map(|action| self.transact_item(action)).collect::<Result<_, _>>()?;
         // One token for all tries, so that a try that applied and then failed is not applied again.
         // Tokens are shared by all of an account's tables.

@@ -1,31 +1,36 @@
 //! A small HTTP server on loopback, for the gateway and for participants.
 
+mod limits;
+mod request;
+mod response;
+
 use std::convert::Infallible;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use http::{Request, Response, StatusCode};
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
+use http::{Request, Response};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use postroom_core::posta::refusal::Refusal;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_runtime::clock::Clock;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+use self::limits::Limits;
+pub use self::limits::{CROWDED_TIMEOUT, MAX_CONNECTIONS, REQUEST_TIMEOUT};
+use self::request::read_whole;
+pub use self::response::{Body, empty, refuse, respond};
 
 /// The most that Lambda takes.
 const MAX_REQUEST_BYTES: usize = 6 * 1024 * 1024;
 
 /// A whole wave of deliveries may connect at once.
 const BACKLOG: u32 = 4096;
-
-pub type Body = UnsyncBoxBody<Bytes, Infallible>;
 
 #[derive(Debug)]
 pub struct Listener {
@@ -62,6 +67,20 @@ impl Listener {
         self.socket
     }
 
+    /// For a port that strangers may reach, with limits on what each of them can hold.
+    pub fn serve_publicly<H, F>(self, clock: Arc<dyn Clock>, handler: H) -> Server
+    where
+        H: Fn(Request<Bytes>) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Response<Body>> + Send + 'static,
+    {
+        let limits = Limits::new(clock);
+        self.accept_within(Some(limits.clone()), move |stream| {
+            let (limits, handler) = (limits.clone(), handler.clone());
+            async move { limits.serve(stream, handler).await }
+        })
+    }
+
+    /// For a port that only this process calls.
     pub fn serve<H, F>(self, tls: Option<TlsAcceptor>, handler: H) -> Server
     where
         H: Fn(Request<Bytes>) -> F + Clone + Send + Sync + 'static,
@@ -70,8 +89,13 @@ impl Listener {
         self.accept(move |stream| {
             let (tls, handler) = (tls.clone(), handler.clone());
             async move {
-                let (http, service) =
-                    (http1::Builder::new(), service_fn(|request| answer(request, handler.clone())));
+                let service = service_fn(|request| async {
+                    Ok::<_, Infallible>(match read_whole(request, MAX_REQUEST_BYTES).await {
+                        Ok(request) => handler(request).await,
+                        Err(refusal) => refuse(&refusal),
+                    })
+                });
+                let http = http1::Builder::new();
                 // A peer that hangs up or fails its handshake is no concern of the server's.
                 match tls {
                     None => drop(http.serve_connection(TokioIo::new(stream), service).await),
@@ -89,53 +113,34 @@ impl Listener {
     where
         F: Future<Output = ()> + Send + 'static,
     {
+        self.accept_within(None, connection)
+    }
+
+    fn accept_within<F>(
+        self,
+        limits: Option<Limits>,
+        connection: impl Fn(TcpStream) -> F + Send + 'static,
+    ) -> Server
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
         let stop = CancellationToken::new();
         let stopped = stop.clone();
-        tokio::spawn(async move {
-            while let Some(accepted) = stopped.run_until_cancelled(self.socket.accept()).await {
-                match accepted {
-                    Ok((stream, _)) => {
-                        drop(tokio::spawn(stopped.clone().run_until_cancelled_owned(connection(stream))))
-                    }
+        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+            loop {
+                let Ok((stream, _)) = self.socket.accept().await else {
                     // Out of file descriptors, most likely: let some connections end.
-                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-                }
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
+                };
+                let place = if let Some(limits) = &limits { limits.admit().await } else { None };
+                let served = stopped.clone().run_until_cancelled_owned(connection(stream));
+                tokio::spawn(async move {
+                    served.await;
+                    drop(place);
+                });
             }
-        });
+        }));
         Server { _stop: stop.drop_guard() }
     }
-}
-
-async fn answer<F>(
-    request: Request<Incoming>,
-    handler: impl Fn(Request<Bytes>) -> F,
-) -> Result<Response<Body>, Infallible>
-where
-    F: Future<Output = Response<Body>>,
-{
-    let (head, body) = request.into_parts();
-    let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.ok();
-    Ok(match body {
-        Some(body) => handler(Request::from_parts(head, body.to_bytes())).await,
-        None => refuse(&Refusal::too_large("the body is too large, or was cut short".to_owned())),
-    })
-}
-
-pub fn respond(status: u16, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Response<Body> {
-    let mut response = Response::new(Full::new(body.into()).boxed_unsync());
-    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let parsed =
-        |(name, value): &(&str, &str)| Some((name.parse::<http::HeaderName>().ok()?, value.parse().ok()?));
-    response.headers_mut().extend(headers.iter().filter_map(parsed));
-    response
-}
-
-pub fn empty(status: u16) -> Response<Body> {
-    respond(status, &[], Bytes::new())
-}
-
-pub fn refuse(refusal: &Refusal) -> Response<Body> {
-    let headers = refusal.headers();
-    let headers: Vec<(&str, &str)> = headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
-    respond(refusal.status, &headers, refusal.body())
 }

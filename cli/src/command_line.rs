@@ -1,0 +1,143 @@
+//! The commands, and which module runs each.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::args::{Common, PostArg};
+use crate::bench;
+use crate::commands::{
+    bans, chat, deliveries, demo, dev, doctor, keys, members, posts, redrive, replay, rooms, samples, status,
+};
+use crate::operator::{Access, Operator};
+
+/// Group messaging for the Posta protocol, on AWS Lambda.
+#[derive(Debug, Parser)]
+#[command(name = "postroom", bin_name = "postroom", version, after_help = "New here? Try `postroom demo`.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Watch a room deliver, retry, remove a member and take it back
+    Demo,
+    /// Run a local stack, with a room at http://localhost:PORT/feedback
+    Dev(dev::Dev),
+    /// Take part in a room from the terminal
+    Chat(chat::Chat),
+    /// Create, show and change rooms
+    Rooms(OnStack<Group<rooms::Command>>),
+    /// List, remove and restore a room's members
+    Members(OnStack<Group<members::Command>>),
+    /// Shut a URL or a whole domain out of a room
+    Ban(OnStack<bans::Ban>),
+    /// Lift a ban
+    Unban(OnStack<bans::Target>),
+    /// List a room's bans
+    Bans(OnStack<bans::Bans>),
+    /// List a room's posts, or hide one from its page
+    Posts(OnStack<Group<posts::Command>>),
+    /// Show each member's attempts and outcome for a post
+    Deliveries(OnStack<PostArg>),
+    /// Send a post again to the members who did not get it
+    Replay(OnStack<PostArg>),
+    /// Put dead-lettered jobs and failed stream batches back to work
+    Redrive(OnStack<redrive::Redrive>),
+    /// Rotate, list and retire a room's signing keys
+    Keys(OnStack<Group<keys::Command>>),
+    /// Show queue depths, dead letters and members with failures
+    Status(Common),
+    /// Check the keys, the gateway, the functions and the account's limit
+    Doctor(Common),
+    /// Make the sample events fit the running local stack, signed afresh
+    Samples(samples::Samples),
+    /// Measure a room's speed and cost on a local stack
+    Bench(bench::Bench),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Args)]
+struct Group<C: Subcommand> {
+    #[command(subcommand)]
+    command: C,
+}
+
+#[derive(Debug, Args)]
+struct OnStack<A: Args> {
+    #[command(flatten)]
+    args: A,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// Moves the command in front of any flags that precede it, so that `postroom --stack x status`
+/// works, and with it a shell alias for each stack.
+fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
+    let common = Common::augment_args(clap::Command::default());
+    let takes_value = |flag: &str| {
+        common
+            .get_arguments()
+            .any(|arg| arg.get_long() == flag.strip_prefix("--") && arg.get_action().takes_values())
+    };
+    let mut command = 1;
+    while let Some(flag) =
+        words.get(command).and_then(|word| word.to_str()).filter(|word| word.starts_with('-'))
+    {
+        command += 1 + usize::from(takes_value(flag));
+    }
+    if let Some(leading) = words.get_mut(1..=command) {
+        leading.rotate_right(1);
+    }
+    words
+}
+
+impl Cli {
+    /// Exits with a usage message if the process's arguments are not a command.
+    pub fn from_process() -> Self {
+        Self::parse_from(command_first(std::env::args_os().collect()))
+    }
+
+    pub async fn run(self) -> Result<()> {
+        let open = Operator::open;
+        match self.command {
+            Command::Demo => demo::run().await,
+            Command::Dev(args) => args.run().await,
+            Command::Chat(args) => args.run().await,
+            Command::Rooms(OnStack { args: Group { command }, common }) => {
+                let operator = open(common, command.access()).await?;
+                command.run(&operator).await
+            }
+            Command::Members(OnStack { args: Group { command }, common }) => {
+                let operator = open(common, command.access()).await?;
+                command.run(&operator).await
+            }
+            Command::Posts(OnStack { args: Group { command }, common }) => {
+                let operator = open(common, command.access()).await?;
+                command.run(&operator).await
+            }
+            Command::Keys(OnStack { args: Group { command }, common }) => {
+                let operator = open(common, command.access()).await?;
+                command.run(&operator).await
+            }
+            Command::Ban(on) => on.args.run(&open(on.common, Access::Write).await?).await,
+            Command::Unban(on) => on.args.unban(&open(on.common, Access::Write).await?).await,
+            Command::Bans(on) => on.args.run(&open(on.common, Access::Read).await?).await,
+            Command::Deliveries(on) => deliveries::run(&on.args, &open(on.common, Access::Read).await?).await,
+            Command::Replay(on) => replay::run(&on.args, &open(on.common, Access::Write).await?).await,
+            Command::Redrive(on) => on.args.run(&open(on.common, Access::Write).await?).await,
+            Command::Status(common) => status::run(&open(common, Access::Read).await?).await,
+            Command::Doctor(common) => doctor::run(&open(common, Access::Read).await?).await,
+            Command::Samples(args) => args.run().await,
+            Command::Bench(args) => args.run().await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "postroom", &mut script);
+                Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What to type next.
+
+use postroom_core::ids::RoomName;
+use postroom_core::task::Task;
+use postroom_core::time::DAY;
+use postroom_ops::Error;
+use postroom_store::StoreError;
+
+pub const UPDATE_THE_STACK: &str = "update it with `sam build && sam deploy`, or start `postroom dev` again";
+
+pub fn for_error(error: &Error) -> Option<String> {
+    Some(match error {
+        Error::NoSuchRoom(_) => "`postroom rooms list` shows the rooms".to_owned(),
+        Error::RoomExists(_) => "change it with `rooms update`".to_owned(),
+        Error::NothingToChange => "`postroom rooms update --help` lists the settings".to_owned(),
+        Error::NoSuchBan { room, .. } => {
+            format!("`postroom bans {room}` shows the bans, and a host's is lifted with --host")
+        }
+        Error::NoSuchPost { room, .. } => format!("`postroom posts list {room}` shows its posts"),
+        Error::NoSuchKey { room, .. } => format!("`postroom keys list {room}` shows its keys"),
+        Error::Store(StoreError::StackTooOld { .. }) => UPDATE_THE_STACK.to_owned(),
+        _ => return None,
+    })
+}
+
+/// Says what is unfinished, and gives the command that takes it up where it stopped.
+pub fn for_unfinished(room: &RoomName, task: &Task) -> String {
+    match task {
+        Task::Keep { keep_seconds } => {
+            let keep = match keep_seconds {
+                None => "forever".to_owned(),
+                Some(seconds) if seconds % DAY.as_secs() == 0 => format!("{}d", seconds / DAY.as_secs()),
+                Some(seconds) => format!("{seconds}s"),
+            };
+            format!(
+                "the change of --keep has not reached every stored post; finish it with `postroom rooms update {room} --keep {keep}`"
+            )
+        }
+        Task::Sweep { host } => {
+            format!(
+                "{host} is banned, but not all of its members have been removed; finish that with `postroom ban {room} --host {host}`"
+            )
+        }
+    }
+}

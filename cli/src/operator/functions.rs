@@ -1,0 +1,77 @@
+//! Asks a deployed stack's functions whether they run, and which formats they read.
+
+use anyhow::Result;
+use aws_sdk_lambda::primitives::Blob;
+use futures::future::join_all;
+use postroom_core::format::Formats;
+use postroom_runtime::formats::{QUESTION, in_answer};
+use postroom_stack::Function;
+use serde_json::Value;
+
+use super::deployed::Deployment;
+use crate::output;
+
+pub struct FunctionReport {
+    /// Its name in the template.
+    pub function: &'static str,
+    pub state: FunctionState,
+}
+
+pub enum FunctionState {
+    Reads(Formats),
+    /// It was invoked and failed, for this reason.
+    Broken(String),
+    /// It could not be invoked, for this reason.
+    Unknown(String),
+}
+
+impl FunctionReport {
+    pub async fn of_all(deployment: &Deployment) -> Vec<Self> {
+        let ask = async |function: Function| {
+            let state = invoke(deployment, function)
+                .await
+                .unwrap_or_else(|error| FunctionState::Unknown(format!("{error:#}")));
+            Self { function: function.resource(), state }
+        };
+        join_all(Function::ALL.map(ask)).await
+    }
+}
+
+/// What all of the functions read. For one that gives no answer, the template's word is taken.
+pub async fn common_formats(deployment: &Deployment) -> Result<Formats> {
+    let mut each = Vec::new();
+    for FunctionReport { function, state } in FunctionReport::of_all(deployment).await {
+        if let FunctionState::Broken(why) = &state {
+            output::note(&format!("warning: the stack's function {function} does not work: {why}"));
+        }
+        each.push(if let FunctionState::Reads(formats) = state { formats } else { deployment.formats()? });
+    }
+    Ok(each
+        .into_iter()
+        .reduce(|common, formats| common.common_with(&formats))
+        .unwrap_or_else(Formats::oldest))
+}
+
+async fn invoke(deployment: &Deployment, function: Function) -> Result<FunctionState> {
+    let request = deployment.lambda.invoke().function_name(deployment.output(function.resource())?);
+    let answer = request.payload(Blob::new(QUESTION)).send().await?;
+    let payload = answer.payload.map(Blob::into_inner).unwrap_or_default();
+    Ok(match answer.function_error {
+        None => FunctionState::Reads(in_answer(&payload)),
+        Some(_) => FunctionState::Broken(explain(&serde_json::from_slice(&payload).unwrap_or_default())),
+    })
+}
+
+/// Lambda reports a binary that it cannot run as an invalid entry point, or as an exit with the shell's status 126.
+fn explain(error: &Value) -> String {
+    let [kind, message] =
+        ["errorType", "errorMessage"].map(|field| error[field].as_str().unwrap_or("unknown"));
+    if kind == "Runtime.InvalidEntrypoint" || message.contains("exit status 126") {
+        format!(
+            "Lambda cannot run its binary ({kind}), which was probably built for another architecture; \
+             give `sam build` the same `--parameter-overrides Architecture=…` as `sam deploy`, and run both again"
+        )
+    } else {
+        format!("{kind}: {message}")
+    }
+}

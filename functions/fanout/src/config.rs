@@ -1,0 +1,25 @@
+//! Fanout's settings.
+
+use postroom_runtime::settings::{SettingError, Settings};
+use postroom_store::{AwsConfig, QueueName};
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub aws: AwsConfig,
+    pub table: String,
+    pub job_queue: String,
+    pub retry_queue: String,
+    pub dead_record_queue: String,
+}
+
+impl Config {
+    pub fn from_settings(settings: &Settings) -> Result<Self, SettingError> {
+        Ok(Self {
+            aws: AwsConfig::from_settings(settings)?,
+            table: settings.required("POSTROOM_TABLE")?,
+            job_queue: QueueName::Job.url(settings)?,
+            retry_queue: QueueName::Retry.url(settings)?,
+            dead_record_queue: QueueName::DeadRecord.url(settings)?,
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! Who is owed a post.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::format::{Kind, Versioned};
+use crate::member::Member;
+use crate::post::{Post, PostRef};
+use crate::url::ParticipantUrl;
+
+/// A post gets its time before it is stored, and from another clock than a member's joining.
+/// This covers ingest's time-out and the difference between the clocks.
+const JOINING_SLACK: Duration = Duration::from_mins(1);
+
+/// The members that one post is for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Audience {
+    pub post: PostRef,
+    pub author: ParticipantUrl,
+}
+
+/// A member's claim to a post.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Claim {
+    /// It was a member when the post came. A restored member keeps its date of joining, so it is
+    /// owed what was posted while it was out.
+    Owed,
+    /// It joined so soon after the post that it may have been a member when the post was stored.
+    Possible,
+    JoinedLater,
+    Author,
+}
+
+impl Audience {
+    pub fn of(post: &Post) -> Self {
+        Self { post: post.reference(), author: post.sender.clone() }
+    }
+
+    pub fn claim(&self, member: &Member) -> Claim {
+        match member.joined_at.since(self.post.received_at) {
+            _ if member.url == self.author => Claim::Author,
+            Duration::ZERO => Claim::Owed,
+            later if later <= JOINING_SLACK => Claim::Possible,
+            _ => Claim::JoinedLater,
+        }
+    }
+
+    /// Whether the member is sent the post when it is new. In doubt, it is.
+    pub fn includes(&self, member: &Member) -> bool {
+        matches!(self.claim(member), Claim::Owed | Claim::Possible)
+    }
+
+    /// The same for a member whose date of joining cannot be read.
+    pub fn may_include(&self, url: &ParticipantUrl) -> bool {
+        *url != self.author
+    }
+}
+
+/// Sending a text to its audience, or to the part of it that sorts after a cursor.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FanOut {
+    #[serde(flatten)]
+    pub audience: Audience,
+    /// The last URL that has been handled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
+}
+
+impl Versioned for FanOut {
+    const KIND: Kind = Kind::Continuation;
+}
+
+impl FanOut {
+    pub fn of(post: &Post) -> Self {
+        Self { audience: Audience::of(post), after: None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ids::{MembershipId, PostId};
+    use crate::time::Timestamp;
+    use crate::url::UrlPolicy;
+
+    #[test]
+    fn a_claim_follows_from_the_date_of_joining_and_the_author_has_none() {
+        let [alice, bob] = ["https://alice.example", "https://bob.example"]
+            .map(|url| ParticipantUrl::parse(url, UrlPolicy::Public).unwrap());
+        let room = "news".parse().unwrap();
+        let post = PostRef {
+            id: PostId::derive(&room, &alice, "1"),
+            room,
+            received_at: Timestamp::from_millis(1_000),
+        };
+        let audience = Audience { post, author: alice.clone() };
+        let claim = |url: &ParticipantUrl, joined| {
+            audience.claim(&Member::new(url.clone(), Timestamp::from_millis(joined), MembershipId::new(1)))
+        };
+        assert_eq!(
+            [0, 1_000, 1_001, 61_000, 61_001].map(|joined| claim(&bob, joined)),
+            [Claim::Owed, Claim::Owed, Claim::Possible, Claim::Possible, Claim::JoinedLater]
+        );
+        assert_eq!(claim(&alice, 0), Claim::Author);
+    }
+}

@@ -1,0 +1,89 @@
+//! A room's settings as an operator gives them. A value of these types has been checked.
+
+use std::num::NonZeroU32;
+use std::str::FromStr;
+use std::time::Duration;
+
+use postroom_core::limits::{MAX_ABOUT_CHARS, MAX_NAME_CHARS};
+use postroom_core::room::{MIN_KEEP, Room};
+
+/// A setting that is `None` stays as it is.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct RoomSettings {
+    /// An empty one goes back to the name in the room's URL.
+    pub title: Option<Title>,
+    pub about: Option<About>,
+    pub keep: Option<Keep>,
+    pub max_members: Option<NonZeroU32>,
+    pub sender_rate: Option<NonZeroU32>,
+    pub host_rate: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidSetting {
+    #[error("it may have at most {0} characters")]
+    TooLong(usize),
+    #[error("give a duration such as 90d or 1y, or forever")]
+    NotADuration,
+    #[error("posts are kept for at least a day, so that their retries can finish")]
+    KeepTooShort,
+}
+
+/// Text of at most `CHARS` characters, without the space around it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ShortText<const CHARS: usize>(String);
+
+pub type Title = ShortText<MAX_NAME_CHARS>;
+pub type About = ShortText<MAX_ABOUT_CHARS>;
+
+impl<const CHARS: usize> FromStr for ShortText<CHARS> {
+    type Err = InvalidSetting;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        (text.chars().count() <= CHARS).then(|| Self(text.to_owned())).ok_or(InvalidSetting::TooLong(CHARS))
+    }
+}
+
+/// How long posts are kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Keep(Option<Duration>);
+
+impl Keep {
+    /// `None` is for ever.
+    pub fn duration(self) -> Option<Duration> {
+        self.0
+    }
+
+    pub(crate) fn seconds(self) -> Option<u64> {
+        self.0.map(|keep| keep.as_secs())
+    }
+}
+
+impl FromStr for Keep {
+    type Err = InvalidSetting;
+
+    fn from_str(typed: &str) -> Result<Self, Self::Err> {
+        if typed.replace(' ', "").eq_ignore_ascii_case("forever") {
+            return Ok(Self(None));
+        }
+        let keep = humantime::parse_duration(typed.trim()).map_err(|_| InvalidSetting::NotADuration)?;
+        (keep >= MIN_KEEP).then_some(Self(Some(keep))).ok_or(InvalidSetting::KeepTooShort)
+    }
+}
+
+impl RoomSettings {
+    /// All but `keep`, which reaches beyond the room's own item.
+    pub(crate) fn apply_to(&self, room: &mut Room) {
+        if let Some(ShortText(title)) = &self.title {
+            room.title = if title.is_empty() { room.name.to_string() } else { title.clone() };
+        }
+        if let Some(ShortText(about)) = &self.about {
+            room.about.clone_from(about);
+        }
+        let limits = &mut room.limits;
+        limits.max_members = self.max_members.map_or(limits.max_members, NonZeroU32::get);
+        limits.sender_rate = self.sender_rate.map_or(limits.sender_rate, NonZeroU32::get);
+        limits.host_rate = self.host_rate.map_or(limits.host_rate, NonZeroU32::get);
+    }
+}

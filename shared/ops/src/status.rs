@@ -1,0 +1,69 @@
+//! What is waiting, what has failed, and what is unfinished.
+
+use postroom_core::delivery::job::Lane;
+use postroom_core::ids::RoomName;
+use postroom_core::task::Task;
+use postroom_store::QueueDepth;
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::members::MemberDetails;
+use crate::ops::Ops;
+use crate::progress::Progress;
+use crate::redrive::FailedBatches;
+
+#[derive(Debug, Serialize)]
+pub struct Status {
+    pub queues: Queues,
+    pub dead_letters: DeadLetters,
+    pub rooms: Vec<RoomStatus>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Queues {
+    pub jobs: QueueDepth,
+    pub retries: QueueDepth,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DeadLetters {
+    pub jobs: u64,
+    pub records: u64,
+    pub batches: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RoomStatus {
+    pub room: RoomName,
+    pub members: u64,
+    pub members_with_failures: Vec<MemberDetails>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unfinished: Vec<Task>,
+}
+
+impl Ops {
+    pub async fn status(&self, batches: &dyn FailedBatches, progress: &dyn Progress) -> Result<Status> {
+        let queues = Queues {
+            jobs: self.queues.lane(Lane::First).depth().await?,
+            retries: self.queues.lane(Lane::Retry).depth().await?,
+        };
+        let dead_letters = DeadLetters {
+            jobs: self.dead_jobs.depth().await?.total(),
+            records: self.dead_records.depth().await?.total(),
+            batches: batches.list().await.map_err(Error::FailedBatches)?.len() as u64,
+        };
+        let mut rooms = Vec::new();
+        for room in self.table.rooms().await? {
+            let failing = self
+                .members_where(&room.name, |member| member.consecutive_perm_failures > 0, progress)
+                .await?;
+            rooms.push(RoomStatus {
+                members: self.table.member_count(&room.name).await?,
+                members_with_failures: failing.readable.into_iter().map(MemberDetails::from).collect(),
+                unfinished: room.unfinished_tasks(),
+                room: room.name,
+            });
+        }
+        Ok(Status { queues, dead_letters, rooms })
+    }
+}

@@ -1,0 +1,122 @@
+//! Long operations, one bounded step at a time. A step reads the room's marker, does the next piece
+//! of work and moves the marker on. It may be stopped, repeated, or run beside another.
+
+use postroom_core::ban::Domain;
+use postroom_core::ids::RoomName;
+use postroom_core::room::Room;
+use postroom_core::task::{KEEP_SETTLES_IN, KeepChange, SweepProgress, Task};
+use postroom_store::Page;
+
+use crate::error::Result;
+use crate::ops::Ops;
+use crate::progress::Progress;
+
+/// A step of a sweep looks at this many members, and stops early once it has removed the second number.
+const SWEEP_PAGE: usize = 2_000;
+const SWEEP_REMOVALS: usize = 50;
+
+/// What some steps did.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct WorkDone {
+    pub looked_at: usize,
+    pub members_removed: usize,
+}
+
+impl Ops {
+    /// Takes steps until the room no longer has the task's marker.
+    pub async fn finish_task(
+        &self,
+        room: &RoomName,
+        task: &Task,
+        progress: &dyn Progress,
+    ) -> Result<WorkDone> {
+        match task {
+            Task::Keep { .. } => progress.start("Updating stored posts", None),
+            Task::Sweep { .. } => {
+                progress.start("Sweeping members", Some(self.table.member_count(room).await?))
+            }
+        }
+        let mut total = WorkDone::default();
+        while let Some(done) = self.step(room, task).await? {
+            progress.advance(done.looked_at);
+            total.looked_at += done.looked_at;
+            total.members_removed += done.members_removed;
+        }
+        Ok(total)
+    }
+
+    /// `None` if there was nothing left to do. If another change of `keep` has taken the place of
+    /// `task`, the step is one of that change.
+    pub async fn step(&self, room: &RoomName, task: &Task) -> Result<Option<WorkDone>> {
+        let room = self.room(room).await?;
+        match task {
+            Task::Keep { .. } => match &room.keep_change {
+                Some(change) => self.keep_step(&room, change).await.map(Some),
+                None => Ok(None),
+            },
+            Task::Sweep { host } => match room.sweep_of(host) {
+                Some(progress) => self.sweep_step(&room.name, host, &progress).await.map(Some),
+                None => Ok(None),
+            },
+        }
+    }
+
+    async fn keep_step(&self, room: &Room, change: &KeepChange) -> Result<WorkDone> {
+        if change.after.is_none() {
+            self.platform().clock.sleep(KEEP_SETTLES_IN).await;
+        }
+        let Some(Page { items: posts, next }) = self.table.apply_keep(room, change).await? else {
+            return Ok(WorkDone::default());
+        };
+        let move_on = |room: &mut Room| {
+            if room.keep_change.as_ref() == Some(change) {
+                room.keep_change =
+                    next.is_some().then(|| KeepChange { after: next.clone(), ..change.clone() });
+            }
+            Ok(())
+        };
+        self.change_room(&room.name, move_on).await?;
+        Ok(WorkDone { looked_at: posts.len(), members_removed: 0 })
+    }
+
+    /// The removals on record are swept too, or an unban would make them restorable again.
+    async fn sweep_step(
+        &self,
+        room: &RoomName,
+        domain: &Domain,
+        progress: &SweepProgress,
+    ) -> Result<WorkDone> {
+        let Page { items: mut urls, mut next } = if progress.members_done {
+            self.table.removed_after(room, progress.after.clone(), SWEEP_PAGE).await?
+        } else {
+            let (members, next) = self.table.members_after(room, progress.after.clone(), SWEEP_PAGE).await?;
+            Page { items: members.urls().cloned().collect(), next }
+        };
+        urls.sort();
+        let (mut done, mut evictions) = (WorkDone::default(), 0);
+        for url in &urls {
+            done.looked_at += usize::from(!progress.members_done);
+            if domain.covers(url) {
+                done.members_removed += usize::from(self.table.evict_banned(room, url, domain).await?);
+                evictions += 1;
+            }
+            if evictions == SWEEP_REMOVALS {
+                next = Some(url.to_string());
+                break;
+            }
+        }
+        let rest = match next {
+            Some(_) => Some(SweepProgress { after: next, ..progress.clone() }),
+            None if progress.members_done => None,
+            None => Some(SweepProgress { members_done: true, after: None, ..progress.clone() }),
+        };
+        let move_on = |room: &mut Room| {
+            if room.sweep_of(domain).as_ref() == Some(progress) {
+                room.set_sweep(domain, rest.clone());
+            }
+            Ok(())
+        };
+        self.change_room(room, move_on).await?;
+        Ok(done)
+    }
+}

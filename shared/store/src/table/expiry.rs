@@ -1,0 +1,79 @@
+//! Changing when stored posts expire.
+
+use postroom_core::post::{PostKind, PostRef};
+use postroom_core::room::Room;
+use postroom_core::task::KeepChange;
+use postroom_core::time::Timestamp;
+
+use super::item::{self, number, string};
+use super::keys::ItemKey;
+use super::posts::guard_expiry;
+use super::read::{Page, Query};
+use super::write::{Action, Condition, EXISTS};
+use super::{Table, keys};
+use crate::error::StoreError;
+
+/// A transaction holds 100 actions: the check of the room, and a post and a guard for each of these.
+const POSTS_PER_TRANSACTION: usize = 49;
+
+impl Table {
+    /// Gives the next posts after `change`'s cursor the expiry that `room` sets, and returns them.
+    /// `None` says that another change has taken this one's place, and that nothing was written.
+    pub async fn apply_keep(
+        &self,
+        room: &Room,
+        change: &KeepChange,
+    ) -> Result<Option<Page<PostRef>>, StoreError> {
+        let query = Query { limit: Some(POSTS_PER_TRANSACTION), ..Query::of(keys::posts(&room.name)) };
+        let Page { items, next } = self.page_of_items(&query, change.after.clone()).await?;
+        let is_current = Condition::new("#keep_change.#id = :id").bind(":id", string(&change.id));
+        let (mut actions, mut posts) = (vec![Action::Check(keys::room(&room.name), is_current)], Vec::new());
+        // The key says enough, so a post in a format that this release cannot read is kept too.
+        for key in items.iter().map(item::key_of) {
+            let Some(post) = keys::post_at(&room.name, &key.sk) else { continue };
+            actions.push(set_expiry(key, room.expiry(post.received_at)));
+            if posts.iter().all(|other: &PostRef| other.id != post.id) {
+                actions.push(set_expiry(
+                    keys::guard(&room.name, &post.id),
+                    guard_expiry(room, post.received_at),
+                ));
+            }
+            posts.push(post);
+        }
+        while actions.len() > 1 {
+            let failed = self.failed_conditions(actions.clone()).await?;
+            match failed.first() {
+                None => break,
+                Some(0) => return Ok(None),
+                // These have been deleted since they were read.
+                Some(_) => failed.into_iter().rev().for_each(|index| drop(actions.remove(index))),
+            }
+        }
+        Ok(Some(Page { items: posts, next }))
+    }
+
+    /// Keeps one post for at least as long as `room` says. It never shortens, so it cannot undo a later change.
+    pub async fn extend_keep(&self, room: &Room, post: &PostRef, kind: PostKind) -> Result<(), StoreError> {
+        for (key, expiry) in [
+            (keys::post(post, kind), room.expiry(post.received_at)),
+            (keys::guard(&room.name, &post.id), guard_expiry(room, post.received_at)),
+        ] {
+            let (update, condition) = match expiry {
+                Some(at) => (SET, Condition::new("#expires_at < :at").bind(":at", number(at.seconds()))),
+                None => (REMOVE, Condition::new(EXISTS)),
+            };
+            self.update(key, update, condition).await?;
+        }
+        Ok(())
+    }
+}
+
+const SET: &str = "SET #expires_at = :at";
+const REMOVE: &str = "REMOVE #expires_at";
+
+fn set_expiry(key: ItemKey, expiry: Option<Timestamp>) -> Action {
+    match expiry {
+        Some(at) => Action::Update(key, SET, Condition::new(EXISTS).bind(":at", number(at.seconds()))),
+        None => Action::Update(key, REMOVE, Condition::new(EXISTS)),
+    }
+}
