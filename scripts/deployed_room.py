@@ -15,13 +15,16 @@ import time
 import urllib.request
 import uuid
 from collections.abc import Callable
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 import boto3
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import (
+    Ed25519PrivateKey,
+    Ed25519PublicKey,
+)
 
 MEDIA_TYPE = "application/posta+json"
 PATIENCE_SECONDS = 60
@@ -52,7 +55,7 @@ class Member(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def post(self, payload: dict[str, str]) -> None:
-        now = datetime.now(timezone.utc).isoformat()
+        now = datetime.now(UTC).isoformat()
         envelope = {"v": 1, "sender": self.url, "recipient": self.room, "timestamp": now}
         envelope |= {"id": str(uuid.uuid4()), "keyId": "1", "payload": payload}
         body = json.dumps(envelope, indent=2, ensure_ascii=False).encode()
@@ -113,7 +116,8 @@ class Operator:
         Path(self.folder.name, "samconfig.toml").write_text(f'[default.deploy.parameters]\nstack_name = "{stack}"\n')
 
     def run(self, *args: str, status: int = 0) -> Any:
-        done = subprocess.run([self.binary, *args, "--json"], cwd=self.folder.name, capture_output=True, text=True)
+        command = [self.binary, *args, "--json"]
+        done = subprocess.run(command, cwd=self.folder.name, capture_output=True, text=True, check=False)
         assert done.returncode == status, done.stdout + done.stderr
         return json.loads(done.stdout)
 

@@ -54,14 +54,10 @@ impl Template {
         self.property(function.resource(), "Timeout").map(Duration::from_secs)
     }
 
-    /// How many metrics the alarms watch, which is what CloudWatch bills them by.
+    /// How many alarms there are. Each watches one metric, which is what CloudWatch bills them by.
     pub fn alarm_metrics(&self) -> usize {
         let resources = self.0["Resources"].as_object().into_iter().flat_map(|resources| resources.values());
-        let watched = |alarm: &Value| match alarm["Properties"]["Metrics"].as_array() {
-            Some(queries) => queries.iter().filter(|query| query.get("MetricStat").is_some()).count(),
-            None => 1,
-        };
-        resources.filter(|resource| resource["Type"] == "AWS::CloudWatch::Alarm").map(watched).sum()
+        resources.filter(|resource| resource["Type"] == "AWS::CloudWatch::Alarm").count()
     }
 
     pub fn stream(&self) -> Result<StreamSettings> {

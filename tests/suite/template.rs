@@ -232,17 +232,14 @@ fn the_alarms_watch_metrics_that_the_functions_emit() {
 
 #[test]
 fn throttles_of_every_function_and_failed_stream_batches_raise_alarms() {
-    let queries: Vec<Value> = TEMPLATE.property("ThrottlesAlarm", "Metrics").unwrap();
-    let watched: Vec<Value> = queries
-        .iter()
-        .filter_map(|query| query.get("MetricStat"))
-        .map(|stat| stat["Metric"].clone())
-        .collect();
-    let throttles = |function: Function| {
-        let dimension = json!({"Name": "FunctionName", "Value": {"Ref": function.resource()}});
-        json!({"Namespace": "AWS/Lambda", "MetricName": "Throttles", "Dimensions": [dimension]})
-    };
-    assert_eq!(watched, Function::ALL.map(throttles));
+    for function in Function::ALL {
+        let alarm = format!("{}ThrottlesAlarm", function.resource());
+        assert_eq!(TEMPLATE.property::<String>(&alarm, "MetricName").unwrap(), "Throttles");
+        assert_eq!(
+            TEMPLATE.property::<Value>(&alarm, "Dimensions").unwrap(),
+            json!([{"Name": "FunctionName", "Value": {"Ref": function.resource()}}])
+        );
+    }
 
     // A trigger reports this metric only if it is asked to.
     let trigger: String = TEMPLATE.property("FailedBatchesAlarm", "Dimensions/0/Value/Ref").unwrap();
