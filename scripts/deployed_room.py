@@ -15,7 +15,7 @@ import time
 import urllib.request
 import uuid
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ class Member(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def post(self, payload: dict[str, str]) -> None:
-        now = datetime.now(UTC).isoformat()
+        now = datetime.now(timezone.utc).isoformat()
         envelope = {"v": 1, "sender": self.url, "recipient": self.room, "timestamp": now}
         envelope |= {"id": str(uuid.uuid4()), "keyId": "1", "payload": payload}
         body = json.dumps(envelope, indent=2, ensure_ascii=False).encode()
