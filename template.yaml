@@ -15,7 +15,7 @@ Parameters:
     Type: String
     Default: "4"
     AllowedValues: ["2", "4", "8", "10", "20", "50", "100", "200", "500"]
-    Description: Instances of deliver for first attempts. Retries get half as many again. Above 4, the account needs a Lambda limit above 10.
+    Description: Instances of deliver for members that answer promptly. Slow ones get half as many again. Above 4, the account needs a Lambda limit above 10.
   DomainName:
     Type: String
     Default: ""
@@ -293,7 +293,7 @@ Resources:
       Environment:
         Variables:
           POSTROOM_JOB_QUEUE_URL: !Ref JobQueue
-          POSTROOM_RETRY_QUEUE_URL: !Ref RetryQueue
+          POSTROOM_RETRY_QUEUE_URL: !Ref RetryQueue  # For the code of the first release, after a rollback.
           POSTROOM_DEAD_RECORD_QUEUE_URL: !Ref DeadRecordQueue
 
   StreamTrigger:
@@ -373,11 +373,12 @@ Resources:
       Role: !GetAtt DeliverRole.Arn
       MemorySize: 512  # For the CPU that comes with it: a batch is 250 signatures and handshakes.
       Timeout: 60
-      # It queues its own retries. The retry schedule and a maximum age end each chain.
+      # It queues its own retries. It queues probes too. A post's hold ends each chain.
       RecursiveLoop: Allow
       LoggingConfig: {LogGroup: !Ref Logs, LogFormat: JSON, ApplicationLogLevel: TRACE}
       Environment:
         Variables:
+          POSTROOM_JOB_QUEUE_URL: !Ref JobQueue
           POSTROOM_RETRY_QUEUE_URL: !Ref RetryQueue
           POSTROOM_SECRET_ID: !Ref Secret
 
@@ -428,7 +429,7 @@ Resources:
                     dynamodb:LeadingKeys: ["post#*", "members#*", "census#*", "removed#*", "health#*"]
               - Effect: Allow
                 Action: ["sqs:SendMessage"]
-                Resource: !GetAtt RetryQueue.Arn
+                Resource: [!GetAtt JobQueue.Arn, !GetAtt RetryQueue.Arn]
               - Effect: Allow
                 Action: ["secretsmanager:GetSecretValue"]
                 Resource: !Ref Secret
@@ -508,7 +509,7 @@ Resources:
   JobAgeAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: First attempts have waited fifteen minutes for deliver.
+      AlarmDescription: First attempts or retries have waited fifteen minutes for deliver.
       Namespace: AWS/SQS
       MetricName: ApproximateAgeOfOldestMessage
       Dimensions: [{Name: QueueName, Value: !GetAtt JobQueue.QueueName}]
@@ -523,7 +524,7 @@ Resources:
   RetryAgeAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Retries have waited an hour for deliver.
+      AlarmDescription: Slow members or replays have waited an hour for deliver.
       Namespace: AWS/SQS
       MetricName: ApproximateAgeOfOldestMessage
       Dimensions: [{Name: QueueName, Value: !GetAtt RetryQueue.QueueName}]
@@ -685,7 +686,7 @@ Outputs:
     Value: !GetAtt Domain.RegionalDomainName
   Formats:
     Description: The newest stored formats that this release reads.
-    Value: record=2
+    Value: continuation=2,job=2,member=2,record=2,removal=2,room=2
   ApiId: {Value: !Ref Api}
   AllowLoopback: {Value: !Ref AllowLoopback}
   Table: {Value: !Ref Table}

@@ -28,9 +28,9 @@ enum Command {
     Dev(dev::Dev),
     /// Take part in a room from the terminal
     Chat(chat::Chat),
-    /// Create, show and change rooms
+    /// Create, show, change, pause and resume rooms
     Rooms(OnStack<Group<rooms::Command>>),
-    /// List, remove and restore a room's members
+    /// List, show, pause, remove and restore a room's members
     Members(OnStack<Group<members::Command>>),
     /// Shut a URL or a whole domain out of a room
     Ban(OnStack<bans::Ban>),
@@ -48,7 +48,7 @@ enum Command {
     Redrive(OnStack<redrive::Redrive>),
     /// Rotate, list and retire a room's signing keys
     Keys(OnStack<Group<keys::Command>>),
-    /// Show queue depths, dead letters and members with failures
+    /// Show queue depths, dead letters, and members that are failing, held or paused
     Status(Common),
     /// Check the keys, the gateway, the functions and the account's limit
     Doctor(Common),

@@ -18,6 +18,9 @@ pub fn for_error(error: &Error) -> Option<String> {
         }
         Error::NoSuchPost { room, .. } => format!("`postroom posts list {room}` shows its posts"),
         Error::NoSuchKey { room, .. } => format!("`postroom keys list {room}` shows its keys"),
+        Error::CatchUpCutShort { room, url, since, .. } => {
+            format!("`postroom members resend {room} {url} --since {since}` sends it all")
+        }
         Error::Store(StoreError::StackTooOld { .. }) => UPDATE_THE_STACK.to_owned(),
         _ => return None,
     })
@@ -36,6 +39,9 @@ pub fn for_unfinished(room: &RoomName, task: &Task) -> String {
                 "the change of --keep has not reached every stored post; finish it with `postroom rooms update {room} --keep {keep}`"
             )
         }
+        Task::Resume => format!(
+            "not every member has been told to catch up; finish that with `postroom rooms resume {room}`"
+        ),
         Task::Sweep { host } => {
             format!(
                 "{host} is banned, but not all of its members have been removed; finish that with `postroom ban {room} --host {host}`"

@@ -4,7 +4,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use postroom_core::ban::Domain;
-use postroom_core::delivery::job::Job;
+use postroom_core::delivery::message::Message;
 use postroom_core::posta::actor::ActorDocument;
 use postroom_core::posta::envelope::{Envelope, signature_from};
 use postroom_core::posta::refusal::Code;
@@ -30,8 +30,8 @@ fuzz_target!(|bytes: &[u8]| {
     let Ok(text) = std::str::from_utf8(bytes) else { return };
     let _ = (parse_retry_after(text, Timestamp::EPOCH), text.parse::<Domain>());
     assert!(!one_line(text).contains(needs_escaping));
-    if let Ok(job) = Job::decode(text) {
-        assert_eq!(Job::decode(&job.encode()).unwrap(), job);
+    if let Ok(job) = Message::decode(text) {
+        assert_eq!(Message::decode(&job.encode()).unwrap(), job);
     }
     if let Ok(url) = ParticipantUrl::parse_typed(text, REACH) {
         assert_eq!(ParticipantUrl::parse(url.as_str(), REACH).as_ref(), Ok(&url));

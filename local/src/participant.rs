@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{Request, Response};
+use postroom_core::delivery::removal::REMOVED_HEADER;
 use postroom_core::posta::actor::ActorDocument;
 use postroom_core::posta::envelope::{Envelope, VerifiedEnvelope, signature_from};
 use postroom_core::posta::keys::SigningKey;
@@ -63,11 +64,15 @@ pub async fn send(
 }
 
 /// POSTs an envelope, and makes anything but a 2xx an error that quotes the refusal.
-pub async fn post(client: &reqwest::Client, to: &ParticipantUrl, signed: Signed) -> Result<()> {
+/// If it made a removed sender a member again, the result says when and why it was removed.
+pub async fn post(client: &reqwest::Client, to: &ParticipantUrl, signed: Signed) -> Result<Option<String>> {
     let response = send(client, to, signed).await?;
     let status = response.status();
     if status.is_success() {
-        return Ok(());
+        return Ok(response
+            .headers()
+            .get(REMOVED_HEADER)
+            .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()));
     }
     ensure!(!status.is_redirection(), "{to} answered {status}; redirects are not followed");
     let refusal: serde_json::Value =

@@ -129,9 +129,9 @@ impl Stack {
         }
     }
 
-    /// Waits until the queue of first attempts is empty.
+    /// Waits until the prompt lane holds nothing that is due.
     pub async fn await_first_attempts(&self) -> Result<()> {
-        while self.queues.lane(Lane::First).depth().await?.total() > 0 {
+        while self.queues.lane(Lane::Prompt).depth().await.map(|depth| depth.waiting + depth.in_flight)? > 0 {
             self.aws.platform().clock.sleep(Duration::from_millis(2)).await;
         }
         Ok(())

@@ -72,8 +72,8 @@ impl Template {
 
     pub fn queue(&self, lane: Lane) -> Result<QueueSettings> {
         let (queue, trigger) = match lane {
-            Lane::First => (QueueName::Job, "JobTrigger"),
-            Lane::Retry => (QueueName::Retry, "RetryTrigger"),
+            Lane::Prompt => (QueueName::Job, "JobTrigger"),
+            Lane::Slow => (QueueName::Retry, "RetryTrigger"),
         };
         Ok(QueueSettings {
             batch_size: self.property(trigger, "BatchSize")?,

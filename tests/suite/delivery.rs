@@ -1,5 +1,7 @@
 //! What members are sent, and what their answers lead to.
 
+use std::time::Duration;
+
 use futures::future::join;
 use postroom_core::delivery::job::{Job, Lane};
 use postroom_core::delivery::outcome::{Fault, Outcome, Reason};
@@ -9,7 +11,11 @@ use postroom_outbound::CALLS_PER_HOST;
 use postroom_outbound::posta::POST_TIMEOUT;
 use postroom_runtime::clock::Clock;
 use postroom_runtime::metrics::Metric;
+use postroom_runtime::metrics::NoMetrics;
+use postroom_runtime::platform::Platform;
 use postroom_stack::Function;
+use postroom_stack::Wiring;
+use postroom_stack::lambda::QueueTrigger;
 use serde_json::Value;
 
 use crate::harness::faults::DENIED;
@@ -128,7 +134,7 @@ async fn a_job_whose_post_has_expired_says_so() {
 }
 
 #[tokio::test]
-async fn a_member_that_hangs_delays_no_other_and_is_then_kept_out_of_their_jobs() {
+async fn a_member_that_hangs_delays_no_other_and_is_then_held_apart() {
     let world = World::new().await;
     let [alice, gone, healthy, hanging] = world.members(["alice", "gone", "healthy", "hanging"]).await;
     gone.answer_next([404]);
@@ -142,83 +148,28 @@ async fn a_member_that_hangs_delays_no_other_and_is_then_kept_out_of_their_jobs(
     .await;
     assert_eq!(world.outcomes(&post, &hanging).await[0].reason(), Some(Reason::Unreachable(Fault::Timeout)));
 
-    world.say(&alice, "second").await;
-    let jobs = world.take_jobs().await;
-    let lane_of = |peer: &Peer| {
-        jobs.iter().find(|(_, job)| job.members.iter().any(|member| member.url == peer.url)).unwrap().0
-    };
-    assert_eq!((lane_of(&gone), lane_of(&hanging)), (Lane::First, Lane::Retry));
+    // The clock stands still, so this would never end if anyone waited for the member.
+    hanging.answer_next([Reply::never()]);
+    let second = world.say(&alice, "second").await;
+    assert!(world.handle(&world.take_job().await).await);
+    assert_eq!((healthy.texts().len(), world.outcomes(&second, &hanging).await), (2, vec![Outcome::Held]));
+    assert_eq!(
+        world.cli_json(&["status"]).await["queues"]["retries"]["waiting"],
+        1,
+        "its probe is on the slow lane"
+    );
 
-    world.settle().await;
-    assert!(!world.member(&hanging).await.unwrap().slow, "a prompt answer brings it back");
-}
-
-/// Does the work that is due, and lets the calls time out once `peer` has had this many in all.
-async fn hang_until(world: &World, peer: &Peer, arrivals: usize) {
     join(world.drain(), async {
-        peer.await_arrivals(arrivals).await;
+        hanging.await_arrivals(2).await;
         world.clock.advance(POST_TIMEOUT);
     })
     .await;
-}
-
-#[tokio::test]
-async fn a_call_that_hangs_stands_for_the_attempts_that_were_due_by_then() {
-    let world = World::new().await;
-    let [alice, dead] = world.members(["alice", "dead"]).await;
-    dead.answer_always(Reply::never());
-    let mut posts = Vec::new();
-    for index in 0..8 {
-        posts.push(world.say(&alice, &index.to_string()).await);
-    }
-    // Time stands still after the first batch, so a call in the second would never end.
-    hang_until(&world, &dead, 5).await;
-    assert_eq!(dead.arrivals().len(), 5);
-
-    dead.answer_always(204);
     world.settle().await;
-    let mut stood_for = 0;
-    for post in &posts {
-        let [first, Outcome::Delivered] = world.outcomes(post, &dead).await[..] else {
-            panic!("the first retry should deliver {post}")
-        };
-        stood_for += usize::from(first.reason() == Some(Reason::AnotherCallHung));
-    }
-    assert_eq!(stood_for, 3);
-}
-
-#[tokio::test]
-async fn a_member_that_always_hangs_is_called_once_a_minute_and_gets_every_post_when_it_is_back() {
-    let world = World::new().await;
-    let [alice, dead] = world.members(["alice", "dead"]).await;
-    dead.answer_always(Reply::never());
-    let next_minute = || world.clock.advance(seconds(60 - world.now().seconds() % 60));
-    next_minute();
-    let mut posts = Vec::new();
-    for text in ["1", "2", "3", "4", "5"] {
-        posts.push(world.say(&alice, text).await);
-    }
-    hang_until(&world, &dead, 5).await;
-    world.clock.advance(seconds(5));
-    hang_until(&world, &dead, 10).await;
-
-    // The clock stands still, so this drain would never end if it waited for the member.
-    posts.push(world.say(&alice, "6").await);
-    world.drain().await;
-    assert!(matches!(
-        world.outcomes(&posts[5], &dead).await[..],
-        [Outcome::Retrying { reason: Reason::AnotherCallHung, .. }]
-    ));
-
-    // Six retries are due: one batch finds it still hanging, which spares the next.
-    next_minute();
-    hang_until(&world, &dead, 15).await;
-    assert_eq!((dead.arrivals().len(), world.failures(&dead).await), (15, Some(0)));
-
-    dead.answer_always(204);
-    world.settle().await;
-    for post in &posts {
-        assert_eq!(world.outcomes(post, &dead).await.last(), Some(&Outcome::Delivered));
+    world.clock.advance(seconds(300));
+    world.broadcast(&alice, "third").await;
+    assert!(world.member(&hanging).await.unwrap().health.is_clear(), "prompt answers bring it back");
+    for post in [post, second] {
+        assert_eq!(world.outcomes(&post, &hanging).await.last(), Some(&Outcome::Delivered));
     }
 }
 
@@ -259,23 +210,26 @@ async fn two_hundred_members_on_one_host_are_not_all_called_at_once_and_all_get_
     assert!(crowd.iter().all(|peer| peer.texts() == ["hello"]));
 }
 
-/// The first calls are still open when the time for starting more has run out.
-async fn run_out_of_time(world: &World, job: &Job, crowd: &[Peer], latch: &Latch, window: u64) {
+/// The first calls take `time`, and the others wait for them.
+async fn keep_waiting(world: &World, job: &Job, crowd: &[Peer], latch: &Latch, time: Duration) {
     let (acknowledged, ()) = join(world.handle(job), async {
         until("the first calls", async || called(crowd) >= CALLS_PER_HOST).await;
-        world.clock.sleep(seconds(window + 1)).await;
+        world.clock.sleep(time).await;
         latch.open();
     })
     .await;
     assert!(acknowledged);
 }
 
+/// Longer than a job on the prompt lane starts calls for, and not yet slow.
+const PAST_THE_WINDOW: Duration = Duration::from_millis(2_200);
+
 #[tokio::test]
 async fn members_whose_turn_does_not_come_are_queued_again_without_spending_an_attempt() {
     let (world, latch) = (World::new().await, Latch::default());
     let ([alice], crowd) = (world.members(["alice"]).await, crowd(&world, 12, &latch).await);
     let post = world.say(&alice, "hello").await;
-    run_out_of_time(&world, &world.take_job().await, &crowd, &latch, 5).await;
+    keep_waiting(&world, &world.take_job().await, &crowd, &latch, PAST_THE_WINDOW).await;
 
     let again = world.take_job().await;
     assert_eq!((again.attempt, again.members.len()), (1, 12 - CALLS_PER_HOST));
@@ -285,27 +239,57 @@ async fn members_whose_turn_does_not_come_are_queued_again_without_spending_an_a
 }
 
 #[tokio::test]
-async fn a_job_is_not_put_off_for_ever() {
+async fn one_round_of_slow_calls_holds_everyone_on_the_host_and_a_prompt_answer_releases_those_who_only_waited()
+ {
     let (world, latch) = (World::new().await, Latch::default());
     let ([alice], crowd) = (world.members(["alice"]).await, crowd(&world, 12, &latch).await);
     let post = world.say(&alice, "hello").await;
-    let job = Job { postponed_since: Some(world.now() - seconds(6 * 3600)), ..world.take_job().await };
-    run_out_of_time(&world, &job, &crowd, &latch, 35).await;
-    assert_eq!(world.outcomes(&post, &crowd[11]).await, [Outcome::GaveUp(Reason::OutOfTime)]);
-    assert!(world.take_jobs().await.is_empty());
+    keep_waiting(&world, &world.take_job().await, &crowd, &latch, seconds(3)).await;
+    for peer in &crowd {
+        assert!(world.member(peer).await.unwrap().health.is_held());
+    }
+    assert_eq!(called(&crowd), CALLS_PER_HOST);
+
+    world.settle().await;
+    assert_eq!(world.outcomes(&post, &crowd[11]).await, [Outcome::Held, Outcome::Delivered]);
+    assert!(world.member(&crowd[11]).await.unwrap().health.is_clear());
+}
+
+#[tokio::test]
+async fn a_job_is_not_put_off_for_ever_and_its_post_is_not_given_up_without_a_call() {
+    let world = World::new().await;
+    let [alice, bob] = world.members(["alice", "bob"]).await;
+    let post = world.say(&alice, "hello").await;
+    let job = Job { postponed_since: Some(world.now() - seconds(6 * 3600 + 1)), ..world.take_job().await };
+    // An instance that is stopping starts no call.
+    let (stopping, message) =
+        (Platform::system(NoMetrics).shutdown, postroom_core::delivery::message::Message::from(job));
+    stopping.cancel();
+    let wiring = Wiring {
+        platform: Platform { shutdown: stopping, ..world.wiring.platform.clone() },
+        ..world.wiring.clone()
+    };
+    let batch = vec![aws_sdk_sqs::types::Message::builder().message_id("1").body(message.encode()).build()];
+    QueueTrigger::new(&world.stack, Lane::Slow)
+        .unwrap()
+        .invoke(&world.stack.deliver(&wiring).await.unwrap(), batch)
+        .await;
+    assert_eq!((world.outcomes(&post, &bob).await, bob.arrivals().len()), (vec![Outcome::Held], 0));
+    world.settle().await;
+    assert_eq!(bob.texts(), ["hello"]);
 }
 
 #[tokio::test]
 async fn a_message_that_cannot_be_decoded_is_dead_lettered_alone() {
     let world = World::new().await;
     let [alice, bob] = world.members(["alice", "bob"]).await;
-    for poison in ["not a job", r#"{"v":2}"#] {
+    for poison in ["not a job", r#"{"v":99}"#] {
         world.stack.send_message("POSTROOM_JOB_QUEUE_URL", poison).await;
     }
     world.say(&alice, "hello").await;
     assert_eq!(world.settle_with_dead_letters().await, 2);
     assert_eq!(bob.texts(), ["hello"]);
-    assert!(logs().contains("format version 2"));
+    assert!(logs().contains("format version 99"));
 }
 
 #[tokio::test]

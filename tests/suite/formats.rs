@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use postroom_core::delivery::job::Job;
+use postroom_core::delivery::message::Message;
 use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::ids::PostId;
 use postroom_core::post::PostKind;
 use postroom_core::posta::payload::PayloadJson;
 use postroom_core::secret::StackSecret;
 use postroom_core::time::Timestamp;
+use postroom_ops::restore::CatchUp;
 use postroom_stack::Function;
 use postroom_stack::data_dir::json_files;
 use postroom_store::DeadRecord;
@@ -18,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::harness::cli::{Finished, Running, postroom};
 use crate::harness::faults::AwsFault;
-use crate::harness::{Reply, Route, World, seconds, url};
+use crate::harness::{Reply, Route, World, decode_job, seconds, url};
 
 /// The items are dated 2100, so that none has expired.
 const WRITTEN_AT: Timestamp = Timestamp::from_millis(4_102_444_800_000);
@@ -75,7 +77,6 @@ async fn write_everything(world: &World) {
     bob.answer_next([404]);
     world.say(&alice, "four").await;
     world.drain().await;
-    world.stack.table.set_slow(&world.room, &world.member(&flaky).await.unwrap(), true).await.unwrap();
 }
 
 /// Each kind of item with each of its attributes.
@@ -91,22 +92,45 @@ fn shapes(items: &[Value]) -> BTreeSet<String> {
 async fn the_fixtures_cover_every_attribute_that_is_written_today() {
     let world = world_in_2100().await;
     write_everything(&world).await;
-    let items = world.stack.items().await;
-    assert_eq!(shapes(&items), shapes(&lines("items.jsonl")));
+    let mut items = world.stack.items().await;
     assert!(items.iter().all(|item| item["v"] == json!({"N": "1"})));
 
     write_what_the_second_release_added(&world).await;
     let fixtures = [lines("items.jsonl"), lines("../v2/items.jsonl")].concat();
-    assert_eq!(shapes(&world.stack.items().await), shapes(&fixtures));
+    items.extend(world.stack.items().await);
+    let mut written = shapes(&items);
+    assert!(written.insert("members.slow".to_owned()), "only the first release wrote this");
+    assert_eq!(written, shapes(&fixtures));
 }
 
 async fn write_what_the_second_release_added(world: &World) {
     let unreadable = json!({"pk": {"S": "members#feedback"}, "sk": {"S": "https://unreadable.example.net"}});
     world.stack.put_item(unreadable).await;
-    world.broadcast(&world.peer("author"), "five").await;
+    let [author, down, paused, gone] = world.members(["author", "down", "paused", "gone"]).await;
+    let run = async |command: &str| world.cli(&command.split(' ').collect::<Vec<_>>()).await.text();
+    run("rooms update feedback --hold 1d --grace 1h --remove-unreachable-after 7d").await;
+    run(&format!("members pause feedback {}", paused.url)).await;
+    down.answer_always(503);
+    gone.answer_always(404);
+    let post = world.say(&author, "five").await;
+    for text in ["six", "seven", "eight"] {
+        world.pass(seconds(6)).await;
+        world.say(&author, text).await;
+    }
+    world
+        .stack
+        .ops
+        .replay(&world.stack.ops.post(&world.stored_room().await, &post).await.unwrap(), &())
+        .await
+        .unwrap();
+    world.drain().await;
+    world.join(&down).await;
+    let flaky = world.member(&world.peer("flaky")).await.unwrap();
+    assert!(world.stack.table.remove_unreachable(&world.room, &flaky).await.unwrap());
+    world.stack.ops.resume_room(&world.room).await.unwrap();
     let room = world
         .change_room(|room| {
-            room.limits.sender_rate = 1;
+            (room.limits.sender_rate, room.paused_since) = (1, Some(world.now()));
             room.start_keep_change(None, "a change");
             room.start_sweep(&"stopped.example".parse().unwrap(), "a sweep");
         })
@@ -114,7 +138,22 @@ async fn write_what_the_second_release_added(world: &World) {
     let stranger = world.peer("stranger");
     world.leave(&stranger).await;
     world.post(&stranger, &PayloadJson::leave()).await.assert_refused(429, "rate-limited", "leaves");
-    assert_eq!(room.unfinished_tasks().len(), 3);
+    assert_eq!(room.unfinished_tasks().len(), 4);
+}
+
+#[tokio::test]
+async fn a_record_of_an_attempt_that_a_hung_call_stood_for_is_still_read() {
+    let world = world_in_2100().await;
+    let items = lines("items.jsonl");
+    let record =
+        items.iter().find(|item| item.to_string().contains(r#"{"M":{"unreachable":{"S":"dns"}}}"#)).unwrap();
+    let hung =
+        record.to_string().replace(r#"{"M":{"unreachable":{"S":"dns"}}}"#, r#"{"S":"another_call_hung"}"#);
+    for item in items.iter().cloned().chain([serde_json::from_str(&hung).unwrap()]) {
+        world.stack.put_item(item).await;
+    }
+    let shown = world.cli(&["members", "show", "feedback", "flaky.example.net"]).await.text();
+    assert!(shown.contains("not called, because another call to it had hung"), "{shown}");
 }
 
 #[tokio::test]
@@ -123,7 +162,7 @@ async fn what_the_second_release_added_still_works() {
     for item in lines("items.jsonl").into_iter().chain(items.clone()) {
         world.stack.put_item(item).await;
     }
-    let record = items.iter().find(|item| item["v"]["N"] == "2").unwrap();
+    let record = items.iter().find(|item| item.to_string().contains("unreadable_member")).unwrap();
     let post = record["pk"]["S"].as_str().unwrap().rsplit('#').next().unwrap().parse().unwrap();
     assert_eq!(
         world.outcomes(&post, &world.peer("unreadable")).await,
@@ -136,11 +175,20 @@ async fn what_the_second_release_added_still_works() {
     world.send(old_leave).await.assert_refused(409, "duplicate-id", "before the sender joined");
 
     let room = world.stored_room().await;
-    assert_eq!((room.assured_keep_seconds(), room.unfinished_tasks().len()), (Some(86_400), 3));
+    assert_eq!((room.assured_keep_seconds(), room.unfinished_tasks().len()), (Some(86_400), 4));
     for task in room.unfinished_tasks() {
         world.stack.ops.finish_task(&room.name, &task, &()).await.unwrap();
     }
     assert_eq!(world.stored_room().await.assured_keep_seconds(), None);
+
+    let [paused, down] = ["paused", "down"].map(|name| world.peer(name));
+    assert!(
+        room.paused_since.is_some() && world.member(&paused).await.unwrap().health.paused_since.is_some()
+    );
+    assert!(world.member(&down).await.unwrap().health.down().is_some());
+    let membership = world.member(&paused).await.unwrap().membership;
+    assert_eq!(world.stack.table.backlog(&room.name, &membership).count().await.unwrap(), 4);
+    assert!(matches!(Message::decode(&read("../v2/probe.json")), Ok(Message::Probe(_))));
 }
 
 #[tokio::test]
@@ -154,7 +202,7 @@ async fn stored_items_and_messages_still_work() {
     let (table, [alice, bob, flaky]) =
         (&world.stack.table, ["alice", "bob", "flaky"].map(|name| world.peer(name)));
     assert_eq!(
-        (world.failures(&bob).await, world.member(&flaky).await.unwrap().slow, world.member_count().await),
+        (world.failures(&bob).await, world.member(&flaky).await.is_some(), world.member_count().await),
         (Some(2), true, 3)
     );
     assert_eq!(
@@ -169,11 +217,11 @@ async fn stored_items_and_messages_still_work() {
         [true, false, true, true]
     );
 
-    // Four texts and a continuation have come through the stream, each for a prompt and a slow member.
-    assert_eq!(world.take_jobs().await.len(), 10);
+    // Four texts and a continuation have come through the stream.
+    assert_eq!(world.take_jobs().await.len(), 5);
 
     for (index, message) in read("jobs.jsonl").lines().enumerate() {
-        let job = Job::decode(message).unwrap();
+        let job = decode_job(message);
         world.stack.send_message("POSTROOM_RETRY_QUEUE_URL", message).await;
         world.settle().await;
         assert_eq!(flaky.arrivals().len(), index + 1);
@@ -188,7 +236,9 @@ async fn stored_items_and_messages_still_work() {
     assert!(table.image(dead.key).await.unwrap().unwrap().fan_out().unwrap().is_some());
 
     let room = table.room(&world.room).await.unwrap().unwrap();
-    assert!(world.stack.ops.restore(&room, url("https://lost.example.net")).await.unwrap().restored);
+    assert!(
+        world.stack.ops.restore(&room, url("https://lost.example.net"), CatchUp::No).await.unwrap().restored
+    );
     world.post(&world.peer("troll"), &PayloadJson::join()).await.assert_refused(403, "forbidden", "banned");
     world.post(&world.peer("new.spam"), &PayloadJson::join()).await.assert_refused(
         403,
@@ -213,7 +263,7 @@ fn derived_keys_and_ids_never_change() {
     assert_eq!(key.public_key().to_string(), text("public_key"));
     assert_eq!(PostId::derive(&room, &sender, text("id")).as_str(), text("post_id"));
 
-    let job = Job::decode(read("jobs.jsonl").lines().next().unwrap()).unwrap();
+    let job = decode_job(read("jobs.jsonl").lines().next().unwrap());
     let members = serde_json::from_value(json!([{"url": sender, "membership": text("membership")}])).unwrap();
     assert_eq!(Job::new(text("post_id"), &job.post, 1, members).id.as_str(), text("job_id"));
 }

@@ -85,12 +85,19 @@ async fn members_list_and_status_show_the_counts() {
     world.say(&alice, "hello").await;
     world.drain().await;
 
-    let row = json!({"url": bob.url, "joined_at": world.now().to_string(), "consecutive_perm_failures": 1});
+    let now = world.now().to_string();
+    let row = json!({
+        "url": bob.url, "joined_at": now, "consecutive_perm_failures": 1,
+        "state": "failing", "since": now, "why": "a permanent failure", "waiting": 0,
+    });
     assert_eq!(world.cli_json(&["members", "list", "feedback"]).await[1], row);
     assert!(world.cli(&["members", "list", "feedback"]).await.text().starts_with("URL "));
     let status = world.cli_json(&["status"]).await;
-    assert_eq!(status["rooms"], json!([{"room": "feedback", "members": 3, "members_with_failures": [row]}]));
-    assert_eq!(status["queues"]["retries"]["in_flight"], 1, "the harness holds it");
+    assert_eq!(
+        status["rooms"],
+        json!([{"room": "feedback", "members": 3, "paused": false, "members_with_failures": [row], "members_not_active": [row]}])
+    );
+    assert_eq!(status["queues"]["jobs"]["in_flight"], 1, "the harness holds it");
 }
 
 #[tokio::test]

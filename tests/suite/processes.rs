@@ -15,7 +15,7 @@ use serde_json::json;
 use tempfile::tempdir;
 
 use crate::harness::cli::{Finished, Running, postroom};
-use crate::harness::{Answer, Peer, World, until, url};
+use crate::harness::{Answer, Peer, Reply, World, until, url};
 
 async fn start_dev(folder: &Path, args: &[&str], settings: &[(&str, &str)]) -> (Running, ParticipantUrl) {
     let mut dev =
@@ -40,8 +40,15 @@ async fn post(world: &World, room: &ParticipantUrl, peer: &Peer, id: &str, paylo
 #[tokio::test]
 async fn the_demo_tells_its_story() {
     let story = Finished::of(&mut postroom(tempdir().unwrap().path(), &["demo"])).await.text();
-    for line in ["Bob answers 503", "count is 1", "count is 2", "Carol is removed", "Carol is a member again"]
-    {
+    for line in [
+        "Bob answers 503",
+        "count is 1",
+        "count is 2",
+        "Carol is removed",
+        "Carol is a member again",
+        "Bob is held",
+        "Bob has caught up",
+    ] {
         assert!(story.contains(line), "{story}");
     }
 }
@@ -247,6 +254,20 @@ async fn two_terminals_talk_and_each_keeps_its_identity() {
     dev.line_with("sender left").await;
     assert_eq!(run(&["members", "list", "feedback", "--json"]).await.json().as_array().unwrap().len(), 1);
     run(&["doctor"]).await.text();
+}
+
+#[tokio::test]
+async fn chat_says_when_and_why_its_room_had_removed_it() {
+    let (world, folder) = (World::on_loopback().await, tempdir().unwrap());
+    let (room, _server) = world.peer_on_loopback("room");
+    room.answer_next([Reply::header(
+        204,
+        "postroom-removed",
+        "2027-01-04T09:30:00Z; removed by an operator",
+    )]);
+    let chat =
+        Finished::of(&mut postroom(folder.path(), &["chat", room.url.as_str(), "--name", "Bob"])).await;
+    assert!(chat.stderr.contains("(2027-01-04T09:30:00Z; removed by an operator)"), "{chat:?}");
 }
 
 #[tokio::test]

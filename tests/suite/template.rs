@@ -115,11 +115,21 @@ async fn each_role_grants_nothing_that_its_function_or_its_trigger_does_not_use(
     let [alice, lost, flaky] = world.members(["alice", "lost", "flaky"]).await;
     lost.answer_always(Reply::code(401, "unknown-key"));
     flaky.answer_next([503]);
-    world.stack.table.set_slow(&world.room, &world.member(&flaky).await.unwrap(), true).await.unwrap();
+    world.cli(&["members", "pause", "feedback", "flaky.example.net"]).await.text();
     world.tap.inject(Function::Fanout, "Query", AwsFault::ShortPage, 1);
     for _ in 0..3 {
         world.broadcast(&alice, "hello").await;
     }
+    // A slow member's probes go on the retry queue.
+    let member = (&world.member(&flaky).await.unwrap()).into();
+    world
+        .stack
+        .table
+        .change_health(&world.room, &member, |health, now| health.note_pace(true, now))
+        .await
+        .unwrap();
+    world.cli(&["members", "resume", "feedback", "flaky.example.net"]).await.text();
+    world.settle().await;
     world.leave(&alice).await;
     world
         .stack
@@ -139,9 +149,10 @@ async fn each_role_grants_nothing_that_its_function_or_its_trigger_does_not_use(
             roles::granted(function).difference(&used).map(|unused| unused.action.clone()).collect();
         let used_by_lambda = match function {
             Function::Ingest => "logs:CreateLogStream logs:PutLogEvents",
+            // The last is for the retry queue, which the first release's code sends to after a rollback.
             Function::Fanout => {
                 "dynamodb:DescribeStream dynamodb:GetRecords dynamodb:GetShardIterator dynamodb:ListStreams \
-                 logs:CreateLogStream logs:PutLogEvents s3:ListBucket s3:PutObject"
+                 logs:CreateLogStream logs:PutLogEvents s3:ListBucket s3:PutObject sqs:SendMessage"
             }
             Function::Deliver => {
                 "logs:CreateLogStream logs:PutLogEvents sqs:DeleteMessage sqs:DeleteMessage \
@@ -179,7 +190,7 @@ fn time_outs_visibility_and_retention_fit_together() {
     assert!(TEMPLATE.stream().unwrap().max_record_age < Duration::from_hours(24));
 
     let retention = |queue| TEMPLATE.property::<u64>(queue, "MessageRetentionPeriod").unwrap();
-    for (lane, queue) in [(Lane::First, "JobQueue"), (Lane::Retry, "RetryQueue")] {
+    for (lane, queue) in [(Lane::Prompt, "JobQueue"), (Lane::Slow, "RetryQueue")] {
         let settings = TEMPLATE.queue(lane).unwrap();
         assert!(settings.visibility >= 6 * timeout(Function::Deliver));
         assert!(settings.batch_size * JOB_MEMBERS <= MAX_CALLS);
@@ -249,7 +260,7 @@ fn throttles_of_every_function_and_failed_stream_batches_raise_alarms() {
 
 #[test]
 fn the_defaults_fit_a_new_account_in_any_region_and_every_concurrency_is_one_that_lambda_takes() {
-    let [first, retry] = [Lane::First, Lane::Retry].map(|lane| TEMPLATE.queue(lane).unwrap());
+    let [first, retry] = [Lane::Prompt, Lane::Slow].map(|lane| TEMPLATE.queue(lane).unwrap());
     assert_eq!((first.concurrency, retry.concurrency), (4, 2));
     let burst = TEMPLATE.0["Parameters"]["ThrottleBurst"]["Default"].as_u64().unwrap() as usize;
     assert!((first.concurrency * first.batch_size * JOB_MEMBERS..=1250).contains(&burst));

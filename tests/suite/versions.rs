@@ -96,6 +96,7 @@ async fn a_value_gets_a_new_version_only_if_it_needs_one_and_is_not_written_for_
 #[tokio::test]
 async fn the_cli_says_when_a_local_stack_is_of_another_release() {
     let world = World::new().await;
+    world.members(["bob"]).await;
     let with_formats = async |formats: &str| -> Finished {
         let settings = world.stack.settings.iter().chain([(FORMATS_SETTING, formats)]).collect();
         world.stack.dir.write_environment(&settings).unwrap();
@@ -106,6 +107,19 @@ async fn the_cli_says_when_a_local_stack_is_of_another_release() {
     assert!(
         with_formats(&format!("{current},unheard_of=2")).await.stderr.contains("newer than this postroom")
     );
-    let older = with_formats("").await;
+    let (older, before) = (with_formats("").await, world.stack.items().await);
+    for command in [
+        "rooms pause feedback",
+        "rooms update feedback --hold 3d",
+        "rooms create news --remove-unreachable-after 7d",
+        "members pause feedback bob.example.net",
+        "members resend feedback bob.example.net --since 1h",
+    ] {
+        world
+            .cli(&command.split(' ').collect::<Vec<_>>())
+            .await
+            .assert_fails_with("so it was not written; update it with");
+    }
+    assert_eq!(world.stack.items().await, before);
     assert!(older.stderr.contains("has not been updated") && older.text().contains("Hello"));
 }

@@ -8,6 +8,7 @@ mod pipeline;
 mod prices;
 mod report;
 mod timing;
+mod trouble;
 
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use self::members::Members;
 use self::meter::LogBytes;
 use self::pipeline::Pipeline;
 use self::report::{Baselines, Report};
+use self::trouble::Trouble;
 use crate::output;
 
 /// One member per job is slow, so that baseline stops at about this many deliveries.
@@ -45,6 +47,12 @@ pub struct Bench {
     /// The share of members that never answer, such as 0.05 or 5%
     #[arg(long, value_name = "SHARE", default_value = "0", value_parser = share)]
     hanging: f64,
+    /// Instead of speed and cost, measure how far members in this kind of trouble delay healthy ones
+    #[arg(long, value_name = "KIND", conflicts_with_all = ["members", "posts", "hosts", "tls", "latency", "hanging"])]
+    trouble: Option<Trouble>,
+    /// How long to measure that for, from 15 seconds after the trouble starts
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration, requires = "trouble")]
+    duration: Duration,
     /// Leave out the bare loop and one member per job
     #[arg(long)]
     no_baselines: bool,
@@ -78,6 +86,10 @@ impl Bench {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
             .or_else(|_| setrlimit(Resource::RLIMIT_NOFILE, soft.max(10_240), hard))?;
+        if let Some(trouble) = self.trouble {
+            let report = trouble::measure(trouble, self.duration).await?;
+            return if self.json { output::json(&report) } else { report.print() };
+        }
         let logs = LogBytes::start()?;
         let progress = output::progress("Delivering", None);
         let members = Members::start(&self, progress.clone())?;

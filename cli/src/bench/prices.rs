@@ -51,7 +51,7 @@ pub fn requests(run: &Measured) -> f64 {
 /// Lambda time per million deliveries, if members answer in 200 ms. It errs high: no two AWS
 /// calls overlap, and deliver is charged the CPU of the engines and the members as well.
 pub fn lambda_time(run: &Measured, template: &Template, members_per_host: usize) -> Result<f64> {
-    let batch = template.queue(Lane::First)?.batch_size * JOB_MEMBERS;
+    let batch = template.queue(Lane::Prompt)?.batch_size * JOB_MEMBERS;
     let waves = members_per_host.min(batch).div_ceil(CALLS_PER_HOST) as f64;
     let mut gb_seconds = 0.0;
     for function in Function::ALL {

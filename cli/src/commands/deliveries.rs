@@ -12,20 +12,26 @@ impl Row for Delivery {
     const HEADINGS: &'static [&'static str] = &["MEMBER", "OUTCOME", "LAST", "ATTEMPTS"];
 
     fn cells(&self) -> Vec<String> {
-        let story = |attempt: &Attempt| {
-            format!("{}: {}", attempt.attempt, attempt.reason.as_deref().unwrap_or(attempt.outcome))
-        };
-        let mut steps: Vec<String> = self.attempts.iter().map(story).collect();
-        steps.dedup();
         let last = self.attempts.last();
-        steps.extend(last.and_then(|last| Some(format!("next at {}", last.retry_at.as_ref()?))));
         vec![
             self.url.to_string(),
             self.outcome.to_owned(),
             last.map(|last| last.at.clone()).unwrap_or_default(),
-            steps.join(", "),
+            story(&self.attempts),
         ]
     }
+}
+
+/// Such as `1: answered 503, 2: held, 2: delivered`.
+pub fn story(attempts: &[Attempt]) -> String {
+    let step = |attempt: &Attempt| {
+        let replay = if attempt.replay { "replay " } else { "" };
+        format!("{replay}{}: {}", attempt.attempt, attempt.reason.as_deref().unwrap_or(attempt.outcome))
+    };
+    let mut steps: Vec<String> = attempts.iter().map(step).collect();
+    steps.dedup();
+    steps.extend(attempts.last().and_then(|last| Some(format!("next at {}", last.retry_at.as_ref()?))));
+    steps.join(", ")
 }
 
 pub async fn run(post: &PostArg, operator: &Operator) -> Result<()> {

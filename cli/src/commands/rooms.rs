@@ -1,6 +1,7 @@
 //! `postroom rooms`
 
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -8,7 +9,7 @@ use postroom_core::ids::RoomName;
 use postroom_core::room::{Room, RoomLimits};
 use postroom_core::task::Task;
 use postroom_core::time::DAY;
-use postroom_ops::room_settings::{About, Keep, RoomSettings, Title};
+use postroom_ops::room_settings::{About, Hold, Keep, Period, RoomSettings, Title};
 use postroom_ops::rooms::RoomDetails;
 
 use crate::args::RoomArg;
@@ -34,6 +35,10 @@ pub enum Command {
         #[command(flatten)]
         settings: SettingFlags,
     },
+    /// Let the room's posts wait instead of sending them; it still accepts new ones
+    Pause { room: RoomArg },
+    /// Send what waited, and go on as usual
+    Resume { room: RoomArg },
 }
 
 #[derive(Debug, Args)]
@@ -47,6 +52,15 @@ pub struct SettingFlags {
     /// How long posts are kept: a duration such as 90d, or forever [at first: forever]
     #[arg(long, value_name = "DURATION")]
     keep: Option<Keep>,
+    /// How long a post waits for a member: up to 30d, or default [at first: the retry schedule's total]
+    #[arg(long, value_name = "DURATION")]
+    hold: Option<Hold>,
+    /// The least time that removal for permanent failures takes, or off [at first: off]
+    #[arg(long, value_name = "DURATION")]
+    grace: Option<Period>,
+    /// Remove a member that has had no success for this long, or off [at first: off]
+    #[arg(long, value_name = "DURATION")]
+    remove_unreachable_after: Option<Period>,
     /// The most members [at first: 100000]
     #[arg(long, value_name = "N")]
     max_members: Option<NonZeroU32>,
@@ -59,8 +73,29 @@ pub struct SettingFlags {
 }
 
 impl From<SettingFlags> for RoomSettings {
-    fn from(SettingFlags { name, about, keep, max_members, sender_rate, host_rate }: SettingFlags) -> Self {
-        Self { title: name, about, keep, max_members, sender_rate, host_rate }
+    fn from(flags: SettingFlags) -> Self {
+        let SettingFlags {
+            name,
+            about,
+            keep,
+            hold,
+            grace,
+            remove_unreachable_after,
+            max_members,
+            sender_rate,
+            host_rate,
+        } = flags;
+        Self {
+            title: name,
+            about,
+            keep,
+            hold,
+            grace,
+            remove_unreachable_after,
+            max_members,
+            sender_rate,
+            host_rate,
+        }
     }
 }
 
@@ -82,6 +117,12 @@ impl Command {
             Self::Create { room, settings } => operator.ops.create_room(&room, &settings.into()).await?,
             Self::Show { room } => operator.room(&room).await?,
             Self::Update { room, settings } => update(operator, &room, &settings.into()).await?,
+            Self::Pause { room } => operator.ops.pause_room(&operator.room(&room).await?.name).await?,
+            Self::Resume { room } => {
+                let name = operator.ops.resume_room(&operator.room(&room).await?.name).await?.name;
+                operator.finish(&name, &Task::Resume).await?;
+                operator.ops.room(&name).await?
+            }
             Self::List => {
                 let rooms = operator.ops.list_rooms().await?;
                 return operator
@@ -120,6 +161,11 @@ fn print(room: RoomDetails) -> Result<()> {
         Some(seconds) => format!("{:.2} days", seconds as f64 / DAY.as_secs_f64()),
     };
     let RoomLimits { max_members, sender_rate, host_rate } = room.limits;
+    let time = |seconds: Option<u64>, otherwise: &str| {
+        seconds.map_or(otherwise.to_owned(), |seconds| {
+            humantime::format_duration(Duration::from_secs(seconds)).to_string()
+        })
+    };
     let facts = [
         ("URL", room.url.to_string()),
         ("Name", room.name),
@@ -127,6 +173,14 @@ fn print(room: RoomDetails) -> Result<()> {
         ("Created", room.created_at),
         ("Members", format!("{} of at most {max_members}", room.members)),
         ("Posts kept", keep),
+        ("Posts held", time(room.hold_seconds, "for as long as the retry schedule lasts")),
+        ("Grace", time(room.grace_seconds, "off")),
+        (
+            "Unreachable members",
+            room.remove_unreachable_after_seconds
+                .map_or("stay".to_owned(), |after| format!("go after {}", time(Some(after), ""))),
+        ),
+        ("Sending", if room.paused { "paused" } else { "on" }.to_owned()),
         ("Posts a minute", format!("{sender_rate} from a sender, {host_rate} from a host")),
     ];
     let unfinished =

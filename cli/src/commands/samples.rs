@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use clap::Args;
 use postroom_core::delivery::job::{Job, Recipient};
+use postroom_core::delivery::message::Message;
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::post::Post;
 use postroom_core::posta::SIGNATURE_HEADER;
@@ -138,7 +139,9 @@ impl<'a> SampleData<'a> {
                 change.insert("NewImage".to_owned(), image);
             } else if let Some(body) = record.get_mut("body") {
                 let origin = self.operator.aws.platform().random.token();
-                *body = Job::new(&origin, &self.post.reference(), 1, vec![self.bob.clone()]).encode().into();
+                *body = Message::from(Job::new(&origin, &self.post.reference(), 1, vec![self.bob.clone()]))
+                    .encode()
+                    .into();
             }
         }
         Ok(event)

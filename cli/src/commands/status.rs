@@ -31,14 +31,23 @@ fn print(Status { queues, dead_letters, rooms }: &Status) -> Result<()> {
             "Dead letters: jobs {jobs}, stream records {records}, stream batches {batches}. `postroom redrive` puts them back to work."
         ))?,
     }
-    for RoomStatus { room, members, members_with_failures: failing, unfinished } in rooms {
+    for RoomStatus { room, members, paused, members_not_active: troubled, unfinished, .. } in rooms {
+        let in_state = |state: &str| {
+            format!("{} {state}", troubled.iter().filter(|member| member.state == state).count())
+        };
+        let states = if *paused {
+            "and the room is paused".to_owned()
+        } else {
+            ["failing", "held", "paused"].map(in_state).join(", ")
+        };
+        let waiting = count(troubled.iter().map(|member| member.waiting).sum(), "post");
         say("")?;
-        say(&format!("{room}: {}, {} with failures.", count(*members as usize, "member"), failing.len()))?;
+        say(&format!("{room}: {}, {states}; {waiting} waiting.", count(*members as usize, "member")))?;
         for task in unfinished {
             say(&format!("Unfinished: {}.", hints::for_unfinished(room, task)))?;
         }
-        if !failing.is_empty() {
-            output::table(failing)?;
+        if !troubled.is_empty() {
+            output::table(troubled)?;
         }
     }
     Ok(())

@@ -6,21 +6,23 @@ use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use futures::future::join_all;
 use lambda_runtime::LambdaEvent;
 use postroom_core::delivery::job::Job;
+use postroom_core::delivery::message::{Message, ProbeJob};
 use postroom_outbound::posta::POST_TIMEOUT;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
 use postroom_store::{SHORTEST_DELAY, StoreError};
 
 use crate::instance::Deliver;
-use crate::job::{JobError, JobRunner};
+use crate::invocation::{Invocation, JobError};
+use crate::{job, probe};
 
 /// No call starts with less time left than this: the call's own, and enough to check our
 /// key, change the counter, write the record and queue the retries.
 pub const RESERVE: Duration = POST_TIMEOUT.saturating_add(Duration::from_secs(15));
 
-struct Message {
+struct Received {
     id: String,
-    job: Job,
+    message: Message,
 }
 
 impl Deliver {
@@ -28,20 +30,15 @@ impl Deliver {
     pub async fn invoke(&self, event: LambdaEvent<SqsEvent>) -> SqsBatchResponse {
         let now = self.platform.now();
         let deadline = postroom_runtime::lambda::deadline(event.context.deadline, now);
-        let runner = JobRunner {
-            deliver: self,
-            table: self.table.until(deadline),
-            retries: self.retries.until(deadline),
-            // Under a time-out shorter than the template's, some calls must still be made.
-            start_calls_by: deadline - RESERVE.min(deadline.since(now) / 4 * 3),
-        };
-        let (mut messages, mut failed) = (Vec::<Message>::new(), Vec::new());
+        // Under a time-out shorter than the template's, some calls must still be made.
+        let invocation = Invocation::new(self, deadline, deadline - RESERVE.min(deadline.since(now) / 4 * 3));
+        let (mut batch, mut failed) = (Vec::<Received>::new(), Vec::new());
         for record in event.payload.records {
             let id = record.message_id.unwrap_or_default();
-            match Job::decode(&record.body.unwrap_or_default()) {
+            match Message::decode(&record.body.unwrap_or_default()) {
                 // Its twin in this batch either does the work or comes again.
-                Ok(job) if messages.iter().any(|message| message.job == job) => {}
-                Ok(job) => messages.push(Message { id, job }),
+                Ok(Message::Job(job)) if batch.iter().any(|other| other.message.as_job() == Some(&job)) => {}
+                Ok(message) => batch.push(Received { id, message }),
                 Err(error) => {
                     tracing::error!(message_id = id, %error, "message cannot be decoded");
                     failed.push(id);
@@ -49,51 +46,56 @@ impl Deliver {
             }
         }
         self.platform.metrics.add(Metric::InternalErrors, failed.len());
-        failed.extend(self.run_jobs(&runner, messages).await);
+        failed.extend(self.run_batch(&invocation, batch).await);
         let mut response = SqsBatchResponse::default();
         response.set_failures(failed);
         response
     }
 
     /// Returns the ids of the messages that failed.
-    async fn run_jobs(&self, runner: &JobRunner<'_>, messages: Vec<Message>) -> Vec<String> {
+    async fn run_batch(&self, invocation: &Invocation<'_>, batch: Vec<Received>) -> Vec<String> {
         let now = self.platform.now();
         let (due, early): (Vec<_>, Vec<_>) =
-            messages.into_iter().partition(|message| message.job.wait(now) < SHORTEST_DELAY);
+            batch.into_iter().partition(|received| received.message.wait(now) < SHORTEST_DELAY);
 
         let mut failed = Vec::new();
-        for message in &early {
-            let queued = runner.retries.send_jobs(std::slice::from_ref(&message.job)).await;
-            failed.extend(queued.err().map(|error| self.report_failure(message, &error.into())));
+        for received in &early {
+            let queued = invocation.queues.send(vec![received.message.clone()]).await;
+            failed.extend(queued.err().map(|error| self.report_failure(received, &error.into())));
         }
         if let Some(wait) =
-            due.iter().map(|message| message.job.wait(now)).max().filter(|wait| !wait.is_zero())
+            due.iter().map(|received| received.message.wait(now)).max().filter(|wait| !wait.is_zero())
         {
             self.platform.clock.sleep(wait).await;
         }
-        match runner.table.job_items(&due.iter().map(|message| &message.job).collect::<Vec<_>>()).await {
-            Ok(items) => {
-                let results = join_all(due.iter().map(|message| runner.run(&message.job, &items))).await;
-                let errors =
-                    due.iter().zip(results).filter_map(|(message, result)| Some((message, result.err()?)));
-                failed.extend(errors.map(|(message, error)| self.report_failure(message, &error)));
-            }
-            Err(error) => {
-                let error = error.into();
-                failed.extend(due.iter().map(|message| self.report_failure(message, &error)));
-            }
-        }
+        let jobs: Vec<&Job> = due.iter().filter_map(|received| received.message.as_job()).collect();
+        let items = invocation.table.job_items(&jobs).await.map_err(JobError::from);
+        let run = async |received: &Received| {
+            let result = match (&received.message, &items) {
+                (Message::Probe(probe), _) => Box::pin(probe::run(invocation, probe, &received.id)).await,
+                (Message::Job(job), Ok(items)) => job::run(invocation, job, items).await,
+                (Message::Job(_), Err(error)) => return Some(self.report_failure(received, error)),
+            };
+            result.err().map(|error| self.report_failure(received, &error))
+        };
+        failed.extend(join_all(due.iter().map(&run)).await.into_iter().flatten());
         failed
     }
 
     /// Returns the message's id.
-    fn report_failure(&self, message: &Message, error: &JobError) -> String {
-        let Job { id, post, .. } = &message.job;
-        tracing::error!(room = %post.room, post = %post.id, job = %id, error = %Causes(error), "job failed");
+    fn report_failure(&self, received: &Received, error: &JobError) -> String {
+        match &received.message {
+            Message::Job(Job { id, post, .. }) => {
+                tracing::error!(room = %post.room, post = %post.id, job = %id, error = %Causes(error), "job failed")
+            }
+            Message::Probe(ProbeJob { room, member, .. }) => {
+                tracing::error!(%room, member = %member.url, error = %Causes(error), "probe job failed")
+            }
+        }
         // Strangers who join and leave can cause contention, and the job comes again anyway.
         if !matches!(error, JobError::Store(StoreError::Contended(_))) {
             self.platform.metrics.add(Metric::InternalErrors, 1);
         }
-        message.id.clone()
+        received.id.clone()
     }
 }

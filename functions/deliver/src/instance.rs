@@ -8,9 +8,9 @@ use postroom_core::url::ParticipantUrl;
 use postroom_outbound::HttpClient;
 use postroom_runtime::BoxError;
 use postroom_runtime::platform::Platform;
-use postroom_store::{Aws, Queue, Table};
+use postroom_store::{Aws, JobQueues, Table};
 
-use crate::attempt::Sender;
+use crate::attempt::{RecentCalls, Sender};
 use crate::config::Config;
 use crate::own_key::OwnKeys;
 
@@ -20,9 +20,10 @@ pub struct Deliver {
     pub(crate) secret: StackSecret,
     pub(crate) platform: Platform,
     pub(crate) table: Table,
-    pub(crate) retries: Queue,
+    pub(crate) queues: JobQueues,
     pub(crate) sender: Sender,
     pub(crate) own_keys: OwnKeys,
+    pub(crate) recent: RecentCalls,
 }
 
 impl Deliver {
@@ -34,9 +35,14 @@ impl Deliver {
             schedule: config.schedule,
             secret: config.secret.load(aws).await?,
             table: Table::new(aws, &config.table),
-            retries: Queue::new(aws, &config.retry_queue),
+            queues: JobQueues::new(
+                aws,
+                config.job_queue.as_ref().unwrap_or(&config.retry_queue),
+                &config.retry_queue,
+            ),
             sender: Sender::new(client.clone(), platform.clone()),
             own_keys: OwnKeys::new(client, platform.clone()),
+            recent: RecentCalls::default(),
             platform: platform.clone(),
         })
     }

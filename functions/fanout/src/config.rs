@@ -8,7 +8,6 @@ pub struct Config {
     pub aws: AwsConfig,
     pub table: String,
     pub job_queue: String,
-    pub retry_queue: String,
     pub dead_record_queue: String,
 }
 
@@ -18,7 +17,6 @@ impl Config {
             aws: AwsConfig::from_settings(settings)?,
             table: settings.required("POSTROOM_TABLE")?,
             job_queue: QueueName::Job.url(settings)?,
-            retry_queue: QueueName::Retry.url(settings)?,
             dead_record_queue: QueueName::DeadRecord.url(settings)?,
         })
     }

@@ -11,16 +11,17 @@ use std::time::Duration;
 
 use aws_lambda_events::dynamodb::{Event, EventRecord};
 use aws_lambda_events::streams::{DynamoDbBatchItemFailure, DynamoDbEventResponse};
-use futures::future::{join, try_join};
+use futures::future::join;
 use lambda_runtime::LambdaEvent;
 use postroom_core::delivery::audience::FanOut;
-use postroom_core::delivery::job::{Job, Lane, Recipient};
+use postroom_core::delivery::job::{Job, Recipient};
+use postroom_core::delivery::message::Message;
 use postroom_core::limits::JOB_MEMBERS;
 use postroom_core::time::Timestamp;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
 use postroom_runtime::platform::Platform;
-use postroom_store::{Aws, DeadRecord, Image, JobQueues, Queue, StoreError, Table};
+use postroom_store::{Aws, DeadRecord, Image, Queue, StoreError, Table};
 
 pub use crate::config::Config;
 
@@ -34,19 +35,19 @@ pub const RESERVE: Duration = Duration::from_secs(10);
 pub struct Fanout {
     platform: Platform,
     table: Table,
-    queues: JobQueues,
+    jobs: Queue,
     dead_records: Queue,
     job_size: usize,
 }
 
 impl Fanout {
     pub fn new(config: &Config, aws: &Aws) -> Self {
-        let queues = JobQueues::new(aws, &config.job_queue, &config.retry_queue);
+        let jobs = Queue::new(aws, &config.job_queue);
         Self {
             platform: aws.platform().clone(),
             table: Table::new(aws, &config.table),
-            dead_records: queues.lane(Lane::First).sibling(&config.dead_record_queue),
-            queues,
+            dead_records: jobs.sibling(&config.dead_record_queue),
+            jobs,
             job_size: JOB_MEMBERS,
         }
     }
@@ -59,7 +60,7 @@ impl Fanout {
 
     /// Opens the connections to DynamoDB and SQS.
     pub async fn warm_up(&self) {
-        join(self.table.warm_up(), self.queues.lane(Lane::First).warm_up()).await;
+        join(self.table.warm_up(), self.jobs.warm_up()).await;
     }
 
     /// Reports the first record that it did not finish. Lambda sends that one and all later ones again.
@@ -87,6 +88,9 @@ impl Fanout {
 
     async fn handle(&self, record: EventRecord) -> Result<(), StoreError> {
         let Some(image) = Image::inserted_by(record) else { return Ok(()) };
+        if let Some(wake) = image.wake() {
+            return self.jobs.send(&[wake.into()]).await;
+        }
         let key = image.key();
         match image.fan_out() {
             Ok(Some(fan_out)) => self.queue_page(&fan_out).await,
@@ -103,25 +107,21 @@ impl Fanout {
         let (audience, post) = (&fan_out.audience, &fan_out.audience.post);
         let (members, next) =
             self.table.members_after(&post.room, fan_out.after.clone(), MEMBERS_PER_RECORD).await?;
-        let (mut prompt, mut slow) = (Vec::new(), Vec::new());
-        for member in members.readable.iter().filter(|member| audience.includes(member)) {
-            if member.slow { &mut slow } else { &mut prompt }.push(Recipient::from(member));
-        }
-        // During an update deliver may be able to read these. If not, its record says so.
-        slow.extend(members.unreadable.into_iter().filter(|member| audience.may_include(&member.url)));
-        let [first, retry] =
-            [&prompt, &slow].map(|members| Job::in_chunks(post.id.as_str(), post, members, self.job_size));
-        try_join(
-            self.queues.lane(Lane::First).send_jobs(&first),
-            self.queues.lane(Lane::Retry).send_jobs(&retry),
-        )
-        .await?;
+        // During an update deliver may be able to read a member that we cannot. If not, its record says so.
+        let unreadable = members.unreadable.into_iter().filter(|member| audience.may_include(&member.url));
+        let readable =
+            members.readable.iter().filter(|member| audience.includes(member)).map(Recipient::from);
+        let mut recipients: Vec<Recipient> = readable.chain(unreadable).collect();
+        recipients.sort_by(|a, b| a.url.cmp(&b.url));
+        let jobs = Job::in_chunks(post.id.as_str(), post, &recipients, self.job_size);
+        let jobs: Vec<Message> = jobs.into_iter().map(Message::from).collect();
+        self.jobs.send(&jobs).await?;
 
         let continued = next.is_some();
         if continued {
             self.table.continue_fan_out(&FanOut { after: next, ..fan_out.clone() }).await?;
         }
-        let (members, jobs) = (prompt.len() + slow.len(), first.len() + retry.len());
+        let (members, jobs) = (recipients.len(), jobs.len());
         tracing::info!(room = %post.room, post = %post.id, members, jobs, continued, "jobs queued");
         Ok(())
     }
@@ -130,7 +130,7 @@ impl Fanout {
         Self {
             platform: self.platform.clone(),
             table: self.table.until(deadline),
-            queues: self.queues.until(deadline),
+            jobs: self.jobs.until(deadline),
             dead_records: self.dead_records.until(deadline),
             job_size: self.job_size,
         }

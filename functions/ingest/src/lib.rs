@@ -122,9 +122,9 @@ impl Ingest {
                     let (status, code, why) = (refusal.status, refusal.code, &refusal.message);
                     tracing::info!(room = %name, status, %code, why, "post refused");
                 }
-                received?;
+                let removal = received?;
                 served.forget_page();
-                Ok(respond::no_content())
+                Ok(respond::accepted(removal.as_ref()))
             }
             Method::GET | Method::HEAD if negotiate::prefers_html(request.headers()) => {
                 Ok(respond::page(served.page(table).await?, request))

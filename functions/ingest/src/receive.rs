@@ -1,6 +1,7 @@
 //! A POST to a room. Nothing is stored before the signature has been verified.
 
 use lambda_http::Request;
+use postroom_core::delivery::removal::Removal;
 use postroom_core::ids::RoomName;
 use postroom_core::post::{PostKind, PostRef};
 use postroom_core::posta::SIGNATURE_HEADER;
@@ -11,34 +12,43 @@ use postroom_core::room::{Room, RoomLimits};
 use postroom_core::task::KEEP_SETTLES_IN;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
-use postroom_store::{Acceptance, RateScope, Table};
+use postroom_store::{Acceptance, RateScope, StoreError, Table};
 
 use crate::{Ingest, Rejection, no_such_room};
 
 impl Ingest {
+    /// Returns the sender's removal, if this post made it a member again.
     pub(crate) async fn receive(
         &self,
         name: &RoomName,
         request: &Request,
         table: &Table,
-    ) -> Result<(), Rejection> {
+    ) -> Result<Option<Removal>, Rejection> {
         let verified = self.verify(name, request).await?;
         // Read afresh, so that a change of limits or retention holds from the next post on.
         let read_at = self.platform.now();
         let room = table.room(name).await?.ok_or_else(no_such_room)?;
         let sender = verified.sender();
         let refusal = match table.accept(&room, &verified).await? {
-            Acceptance::Stored { post, kind, joined } => {
+            Acceptance::Stored { post, kind, joined, down } => {
                 tracing::info!(room = %name, post = %post.id, %sender, joined, bytes = verified.bytes().len(), "post stored");
                 self.platform.metrics.add(Metric::PostsAccepted, 1);
                 if room.keep_seconds.is_some() && self.platform.now().since(read_at) >= KEEP_SETTLES_IN {
                     self.check_keep(&room, &post, kind, table).await;
                 }
-                return Ok(());
+                // The post is stored, so neither of these is worth a wait or another answer.
+                let table = table.without_retries();
+                let removal = match down {
+                    Some(member) => table.wake(name, member).await.map(|()| None),
+                    None if joined => table.removal(name, sender).await,
+                    None => Ok(None),
+                };
+                let report = |error: &StoreError| tracing::warn!(room = %name, %sender, error = %Causes(error), "the sender's standing was not looked into");
+                return Ok(removal.inspect_err(report).unwrap_or_default());
             }
             Acceptance::Left { was_member } => {
                 tracing::info!(room = %name, %sender, was_member, "sender left");
-                return Ok(());
+                return Ok(None);
             }
             Acceptance::Banned => Refusal::new(Code::Forbidden, "the sender is banned from this room"),
             Acceptance::Duplicate => {

@@ -3,6 +3,7 @@
 use lambda_http::http::header::IF_NONE_MATCH;
 use lambda_http::http::{HeaderName, HeaderValue, Method, StatusCode};
 use lambda_http::{Body, Request, Response};
+use postroom_core::delivery::removal::{REMOVED_HEADER, Removal};
 use postroom_core::posta::refusal::{RECEIVED_HEADER, Refusal, fingerprint};
 use postroom_core::posta::{MEDIA_TYPE, SIGNATURE_HEADER};
 
@@ -12,9 +13,12 @@ use crate::rooms::ServedRoom;
 /// With our own cache, this stays within the five minutes that the protocol allows.
 const DOCUMENT_CACHING: &str = "public, max-age=290";
 
-pub fn no_content() -> Response<Body> {
+pub fn accepted(removal: Option<&Removal>) -> Response<Body> {
     let mut response = Response::new(Body::Empty);
     *response.status_mut() = StatusCode::NO_CONTENT;
+    let removed =
+        removal.and_then(|removal| format!("{}; {}", removal.removed_at, removal.cause).parse().ok());
+    response.headers_mut().extend(removed.map(|value| (HeaderName::from_static(REMOVED_HEADER), value)));
     response
 }
 

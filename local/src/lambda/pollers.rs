@@ -47,7 +47,7 @@ impl Pollers {
             gateway.posted.clone(),
             invoked.clone(),
         ));
-        for lane in [Lane::First, Lane::Retry] {
+        for lane in [Lane::Prompt, Lane::Slow] {
             let trigger = QueueTrigger::new(stack, lane)?;
             for _ in 0..trigger.settings.concurrency {
                 tasks.spawn(poll_queue(trigger.clone(), stack.deliver(wiring).await?, invoked.clone()));

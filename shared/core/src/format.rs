@@ -20,6 +20,8 @@ pub enum Kind {
     Post,
     Guard,
     Record,
+    Waiting,
+    Departure,
     Continuation,
     RateCounter,
     RefusedLeave,
@@ -29,7 +31,14 @@ pub enum Kind {
 }
 
 /// The kinds that have more than one version, and the newest of each.
-const NEWEST: &[(Kind, u32)] = &[(Kind::Record, 2)];
+const NEWEST: &[(Kind, u32)] = &[
+    (Kind::Room, 2),
+    (Kind::Member, 2),
+    (Kind::Removal, 2),
+    (Kind::Record, 2),
+    (Kind::Continuation, 2),
+    (Kind::Job, 2),
+];
 
 /// An item or a message.
 pub trait Versioned {

@@ -6,12 +6,14 @@
 pub mod ban;
 pub mod delivery;
 pub mod format;
+pub mod health;
 pub mod ids;
 pub mod limits;
 pub mod member;
 mod newtype;
 pub mod post;
 pub mod posta;
+mod reason;
 pub mod room;
 pub mod secret;
 pub mod task;

@@ -25,5 +25,5 @@ pub const MAX_ABOUT_CHARS: usize = 2_000;
 /// Fifty neighbouring members are two read units and one job record.
 pub const JOB_MEMBERS: usize = 50;
 
-/// How long removals and job records are kept.
+/// How long removals and job records are kept, and the longest that a post waits for a member.
 pub const HISTORY: Duration = Duration::from_hours(30 * 24);

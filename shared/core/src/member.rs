@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::format::{Kind, Versioned};
+use crate::health::Health;
 use crate::ids::{MembershipId, PostId};
 use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
@@ -20,13 +21,20 @@ pub struct Member {
     /// The posts behind the count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub counted: Vec<PostId>,
-    /// Its last attempt was slow, so it is kept out of the jobs of those that are not.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub slow: bool,
+    /// When the count last rose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Health::is_clear")]
+    pub health: Health,
 }
 
 impl Versioned for Member {
     const KIND: Kind = Kind::Member;
+
+    /// The first release would call a paused member.
+    fn version(&self) -> u32 {
+        if self.health.paused_since.is_some() { 2 } else { 1 }
+    }
 }
 
 impl Member {
@@ -38,7 +46,8 @@ impl Member {
             consecutive_perm_failures: 0,
             streak: 0,
             counted: Vec::new(),
-            slow: false,
+            counted_at: None,
+            health: Health::default(),
         }
     }
 }

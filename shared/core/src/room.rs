@@ -11,7 +11,7 @@ use crate::ids::{KeyId, RoomName};
 use crate::posta::actor::{ActorDocument, ListedKey};
 use crate::posta::keys::{CryptoError, PublicKey};
 use crate::secret::StackSecret;
-use crate::task::{KeepChange, SweepProgress, Task};
+use crate::task::{KeepChange, ResumeProgress, SweepProgress, Task};
 use crate::time::{DAY, Timestamp};
 use crate::url::ParticipantUrl;
 
@@ -38,6 +38,19 @@ pub struct Room {
     /// Present until the stored posts all agree with `keep_seconds`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keep_change: Option<KeepChange>,
+    /// How long a post waits for a member; the retry schedule's total if absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold_seconds: Option<u64>,
+    /// The least time that removal for permanent failures takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grace_seconds: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remove_unreachable_after_seconds: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused_since: Option<Timestamp>,
+    /// Present until every held member has been told that the room is no longer paused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resuming: Option<ResumeProgress>,
     pub limits: RoomLimits,
     /// Oldest first.
     pub keys: Vec<RoomKey>,
@@ -53,6 +66,15 @@ pub struct Room {
 
 impl Versioned for Room {
     const KIND: Kind = Kind::Room;
+
+    /// The first release would ignore these, and so give up, remove or send when it must not.
+    fn version(&self) -> u32 {
+        if self.hold_seconds.is_some() || self.grace_seconds.is_some() || self.paused_since.is_some() {
+            2
+        } else {
+            1
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +122,11 @@ impl Room {
             created_at: now,
             keep_seconds: None,
             keep_change: None,
+            hold_seconds: None,
+            grace_seconds: None,
+            remove_unreachable_after_seconds: None,
+            paused_since: None,
+            resuming: None,
             limits: RoomLimits::default(),
             keys: vec![key],
             sweeping: Vec::new(),
@@ -160,7 +187,9 @@ impl Room {
 
     pub fn unfinished_tasks(&self) -> Vec<Task> {
         let keep = self.keep_change.iter().map(|_| Task::Keep { keep_seconds: self.keep_seconds });
-        keep.chain(self.sweeping.iter().map(|domain| Task::Sweep { host: domain.clone() })).collect()
+        keep.chain(self.resuming.iter().map(|_| Task::Resume))
+            .chain(self.sweeping.iter().map(|domain| Task::Sweep { host: domain.clone() }))
+            .collect()
     }
 
     pub fn is_sweeping(&self, url: &ParticipantUrl) -> bool {

@@ -20,6 +20,8 @@ pub enum Task {
     Keep { keep_seconds: Option<u64> },
     /// Removing the members of a banned domain.
     Sweep { host: Domain },
+    /// Starting the catching up of a room's members after a pause.
+    Resume,
 }
 
 /// The marker of [`Task::Keep`].
@@ -42,6 +44,16 @@ pub struct SweepProgress {
     pub id: String,
     /// The members come first, and then the removals on record.
     pub members_done: bool,
+    /// The last URL that is done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
+}
+
+/// How far a [`Task::Resume`] has come.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResumeProgress {
+    /// Random, so that a step of an earlier resuming cannot move this one on.
+    pub id: String,
     /// The last URL that is done.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<String>,

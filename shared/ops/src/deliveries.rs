@@ -27,19 +27,41 @@ pub struct Attempt {
     pub outcome: &'static str,
     pub reason: Option<String>,
     pub retry_at: Option<String>,
+    /// An operator sent the post again.
+    pub replay: bool,
 }
 
 impl Delivery {
+    /// `records` are those of one post, oldest first.
+    pub(crate) fn by_url(records: &[JobRecord]) -> BTreeMap<ParticipantUrl, Self> {
+        let mut deliveries = BTreeMap::new();
+        for record in records {
+            for (url, outcome) in record.outcomes() {
+                let new = || Self { url: url.clone(), outcome: outcome.label(), attempts: Vec::new() };
+                deliveries.entry(url.clone()).or_insert_with(new).add(record, outcome);
+            }
+        }
+        deliveries
+    }
+
     pub fn is_delivered(&self) -> bool {
         self.outcome == Outcome::Delivered.label()
     }
 
     fn add(&mut self, record: &JobRecord, outcome: Outcome) {
-        if !self.is_delivered() {
+        // A probe can be done with a post before the job that held it has written its record.
+        let is_late_hold = outcome == Outcome::Held
+            && self.attempts.last().is_some_and(|last| {
+                last.attempt == record.attempt
+                    && last.replay == record.replay
+                    && last.outcome != Outcome::Postponed.label()
+            });
+        if !self.is_delivered() && !is_late_hold {
             self.outcome = outcome.label();
         }
         self.attempts.push(Attempt {
             attempt: record.attempt,
+            replay: record.replay,
             at: record.finished_at.to_string(),
             outcome: outcome.label(),
             reason: outcome.reason().map(|reason| reason.to_string()),
@@ -55,13 +77,6 @@ impl Ops {
     }
 
     pub(crate) async fn deliveries_by_url(&self, post: &Post) -> Result<BTreeMap<ParticipantUrl, Delivery>> {
-        let mut deliveries = BTreeMap::new();
-        for record in self.table.records(&post.room, &post.id).await? {
-            for (url, outcome) in record.outcomes() {
-                let new = || Delivery { url: url.clone(), outcome: outcome.label(), attempts: Vec::new() };
-                deliveries.entry(url.clone()).or_insert_with(new).add(&record, outcome);
-            }
-        }
-        Ok(deliveries)
+        Ok(Delivery::by_url(&self.table.records(&post.room, &post.id).await?))
     }
 }

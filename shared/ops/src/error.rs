@@ -4,6 +4,7 @@ use postroom_core::ban::BanTarget;
 use postroom_core::ids::{KeyId, PostId, RoomName};
 use postroom_core::limits::MAX_ACTOR_KEYS;
 use postroom_core::posta::keys::CryptoError;
+use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::BoxError;
 use postroom_store::StoreError;
@@ -20,8 +21,14 @@ pub enum Error {
     ReservedName(RoomName),
     #[error("there is nothing to change")]
     NothingToChange,
+    #[error(
+        "a post cannot be held for longer than the room keeps it; shorten the hold, or keep posts for longer"
+    )]
+    HoldAboveKeep,
     #[error("{url} is not a member of {room}")]
     NotAMember { room: RoomName, url: ParticipantUrl },
+    #[error("{url} is a member again, but not all that it missed was queued")]
+    CatchUpCutShort { room: RoomName, url: ParticipantUrl, since: Timestamp, source: Box<Error> },
     #[error("there is no ban of {target}")]
     NoSuchBan { room: RoomName, target: BanTarget },
     #[error("{room} has no post {post}")]

@@ -1,14 +1,16 @@
-//! Listing, removing and restoring members.
+//! Listing and removing members.
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use postroom_core::delivery::removal::{Removal, RemovalCause};
+use postroom_core::health::Health;
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::member::Member;
 use postroom_core::room::Room;
+use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
-use postroom_store::{Members, Restoration};
+use postroom_store::Members;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
@@ -18,20 +20,45 @@ use crate::progress::Progress;
 /// Small enough that progress shows.
 const MEMBER_PAGE: usize = 2_000;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct MemberDetails {
     pub url: ParticipantUrl,
     pub joined_at: String,
     pub consecutive_perm_failures: u8,
+    /// `active`, `failing`, `held` or `paused`.
+    pub state: &'static str,
+    /// When that state began, unless it is `active`.
+    pub since: Option<String>,
+    pub why: Option<String>,
+    /// The posts in its backlog.
+    pub waiting: usize,
 }
 
-impl From<Member> for MemberDetails {
-    fn from(member: Member) -> Self {
-        Self {
-            url: member.url,
-            joined_at: member.joined_at.to_string(),
-            consecutive_perm_failures: member.consecutive_perm_failures,
+/// Whether an operator should hear of it.
+pub(crate) fn is_troubled(member: &Member) -> bool {
+    member.consecutive_perm_failures > 0 || !member.health.is_clear()
+}
+
+/// The state's name, when it began, and why.
+fn state_of(room: &Room, member: &Member) -> (&'static str, Option<Timestamp>, Option<String>) {
+    let Health { failing, paused_since, hold, .. } = &member.health;
+    let last_failure = failing.as_ref().map(|failing| failing.last.to_string());
+    match (paused_since.or(room.paused_since), hold, failing) {
+        (Some(since), ..) => {
+            ("paused", Some(since), paused_since.is_none().then(|| "the room is paused".to_owned()))
         }
+        (None, Some(_), Some(failing)) if failing.down.is_some() => {
+            ("held", Some(failing.since), last_failure)
+        }
+        (None, Some(hold), _) => {
+            let why = if member.health.is_slow() { "it is slow" } else { "it is catching up" };
+            ("held", Some(hold.since), Some(why.to_owned()))
+        }
+        (None, None, Some(failing)) => ("failing", Some(failing.since), last_failure),
+        _ if member.consecutive_perm_failures > 0 => {
+            ("failing", member.counted_at, Some("a permanent failure".to_owned()))
+        }
+        _ => ("active", None, None),
     }
 }
 
@@ -47,12 +74,8 @@ pub struct RemovalDetails {
 impl From<Removal> for RemovalDetails {
     fn from(removal: Removal) -> Self {
         let automatic = removal.is_automatic();
-        let (reason, posts) = match removal.cause {
-            RemovalCause::Failures { posts, last } => {
-                (format!("three posts failed; the last time it {last}"), posts)
-            }
-            RemovalCause::Operator => ("removed by an operator".to_owned(), Vec::new()),
-        };
+        let reason = removal.cause.to_string();
+        let posts = if let RemovalCause::Failures { posts, .. } = removal.cause { posts } else { Vec::new() };
         Self { url: removal.url, removed_at: removal.removed_at.to_string(), automatic, reason, posts }
     }
 }
@@ -62,32 +85,32 @@ pub struct Removed {
     pub removed: ParticipantUrl,
 }
 
-#[derive(Debug, Serialize)]
-pub struct RestoreResult {
-    pub url: ParticipantUrl,
-    pub restored: bool,
-    pub result: &'static str,
-}
-
-impl RestoreResult {
-    fn new(url: ParticipantUrl, restoration: Restoration) -> Self {
-        let result = match restoration {
-            Restoration::Restored => "restored",
-            Restoration::AlreadyMember => "it is a member already",
-            Restoration::Banned => "it is banned",
-            Restoration::RoomFull => "the room is full",
-            Restoration::NotRestorable => {
-                "no automatic removal of it is on record; a leave or a ban cancels one"
-            }
-        };
-        Self { url, restored: restoration == Restoration::Restored, result }
-    }
-}
-
 impl Ops {
     pub async fn list_members(&self, room: &Room, progress: &dyn Progress) -> Result<Vec<MemberDetails>> {
         let members = self.members_where(&room.name, |_| true, progress).await?;
-        Ok(members.readable.into_iter().map(MemberDetails::from).collect())
+        self.details_of_each(room, members.readable).await
+    }
+
+    pub(crate) async fn details_of_each(
+        &self,
+        room: &Room,
+        members: Vec<Member>,
+    ) -> Result<Vec<MemberDetails>> {
+        stream::iter(members).map(|member| self.member_details(room, member)).buffered(16).try_collect().await
+    }
+
+    pub(crate) async fn member_details(&self, room: &Room, member: Member) -> Result<MemberDetails> {
+        let (state, since, why) = state_of(room, &member);
+        let backlog = self.table.backlog(&room.name, &member.membership);
+        Ok(MemberDetails {
+            waiting: if member.health.is_held() { backlog.count().await? } else { 0 },
+            url: member.url,
+            joined_at: member.joined_at.to_string(),
+            consecutive_perm_failures: member.consecutive_perm_failures,
+            state,
+            since: since.map(|since| since.to_string()),
+            why,
+        })
     }
 
     /// All of a room's members that pass `keep`, and all that cannot be read.
@@ -124,32 +147,5 @@ impl Ops {
         let mut removals = self.table.removals(&room.name).await?;
         removals.sort_by_key(|removal| Reverse(removal.removed_at));
         Ok(removals.into_iter().map(RemovalDetails::from).collect())
-    }
-
-    /// Undoes an automatic removal, and never an operator's.
-    pub async fn restore(&self, room: &Room, url: ParticipantUrl) -> Result<RestoreResult> {
-        let restoration = match self.table.removal(&room.name, &url).await?.filter(Removal::is_automatic) {
-            Some(removal) => self.table.undo_removal(room, &removal).await?,
-            None => Restoration::NotRestorable,
-        };
-        Ok(RestoreResult::new(url, restoration))
-    }
-
-    /// Restores everyone who was removed automatically within the last `period`.
-    pub async fn restore_since(
-        &self,
-        room: &Room,
-        period: Duration,
-        progress: &dyn Progress,
-    ) -> Result<Vec<RestoreResult>> {
-        let mut removals = self.table.removals(&room.name).await?;
-        removals.retain(|removal| removal.is_automatic() && removal.removed_at >= self.now() - period);
-        progress.start("Restoring", Some(removals.len() as u64));
-        let mut results = Vec::new();
-        for removal in removals {
-            results.push(self.restore(room, removal.url).await?);
-            progress.advance(1);
-        }
-        Ok(results)
     }
 }

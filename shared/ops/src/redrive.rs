@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use aws_lambda_events::dynamodb::Event;
 use postroom_core::delivery::audience::FanOut;
 use postroom_core::delivery::job::{Job, Lane};
+use postroom_core::delivery::message::{Message, ProbeJob, Purpose};
 use postroom_runtime::BoxError;
 use postroom_store::{DeadRecord, Image, Queue};
 use serde::Serialize;
@@ -75,8 +76,16 @@ impl Ops {
     // Each of these three says whether it could read all that it was given.
 
     async fn redrive_job(&self, message: String) -> Result<bool> {
-        let Ok(job) = Job::decode(&message) else { return Ok(false) };
-        self.queues.lane(Lane::Retry).send_jobs(&[Job { postponed_since: None, ..job }]).await?;
+        match Message::decode(&message) {
+            Ok(Message::Job(job)) => {
+                self.queues.lane(Lane::Slow).send(&[Job { postponed_since: None, ..job }.into()]).await?
+            }
+            // Its step may have been half done, so the chain is asked for whichever step is due.
+            Ok(Message::Probe(probe)) => {
+                self.queues.send(vec![ProbeJob { purpose: Purpose::Resume, ..probe }]).await?
+            }
+            Err(_) => return Ok(false),
+        }
         Ok(true)
     }
 

@@ -1,9 +1,11 @@
 //! Sending a post again to the members who did not get it.
 
+use std::collections::HashSet;
+
 use postroom_core::delivery::audience::{Audience, Claim};
-use postroom_core::delivery::job::{Job, Lane, Recipient};
+use postroom_core::delivery::job::{Job, Marks, Recipient};
+use postroom_core::delivery::removal::owed_since;
 use postroom_core::limits::{HISTORY, JOB_MEMBERS};
-use postroom_core::member::Member;
 use postroom_core::post::{Post, PostKind};
 use postroom_core::url::ParticipantUrl;
 use serde::Serialize;
@@ -32,16 +34,39 @@ impl Ops {
             return Err(Error::HistoryExpired);
         }
         let (audience, mut deliveries) = (Audience::of(post), self.deliveries_by_url(post).await?);
-        // Where the date of joining leaves a doubt, an attempt on record settles it.
-        let has_missed_it = |member: &Member| match deliveries.get(&member.url) {
-            Some(delivery) => !delivery.is_delivered(),
-            None => audience.claim(member) == Claim::Owed,
-        };
-        let members = self.members_where(&post.room, has_missed_it, progress).await?;
+        let members = self
+            .members_where(&post.room, |member| audience.claim(member) != Claim::Author, progress)
+            .await?;
+        let once_removed: HashSet<_> =
+            self.table.removals(&post.room).await?.into_iter().map(|removal| removal.url).collect();
 
-        let recipients: Vec<Recipient> = members.readable.iter().map(Recipient::from).collect();
-        let jobs = Job::in_chunks(&self.platform().random.token(), &audience.post, &recipients, JOB_MEMBERS);
-        self.queues.lane(Lane::Retry).send_jobs(&jobs).await?;
+        let (origin, marks) =
+            (self.platform().random.token(), Marks { replayed_at: Some(self.now()), ..Marks::default() });
+        let (mut recipients, mut jobs) = (Vec::new(), Vec::new());
+        // A job reaches across no more members than it could hold, which is what lets one member's records be found.
+        for neighbours in members.readable.chunks(JOB_MEMBERS) {
+            let mut missed = Vec::new();
+            for member in neighbours {
+                // Where the date of joining leaves a doubt, an attempt on record settles it.
+                let has_missed_it = match deliveries.get(&member.url) {
+                    Some(delivery) => !delivery.is_delivered(),
+                    None if audience.claim(member) == Claim::Owed => true,
+                    None if once_removed.contains(&member.url) => {
+                        owed_since(&self.departures(&post.room, &member.url).await?)
+                            .is_some_and(|since| since <= post.received_at)
+                    }
+                    None => false,
+                };
+                missed.extend(has_missed_it.then(|| Recipient::from(member)));
+            }
+            jobs.extend(
+                Job::in_chunks(&origin, &audience.post, &missed, JOB_MEMBERS)
+                    .into_iter()
+                    .map(|job| Job { marks, ..job }),
+            );
+            recipients.extend(missed);
+        }
+        self.queues.send(jobs).await?;
 
         deliveries.retain(|_, delivery| !delivery.is_delivered());
         recipients.iter().for_each(|member| drop(deliveries.remove(&member.url)));

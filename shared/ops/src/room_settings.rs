@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::time::Duration;
 
-use postroom_core::limits::{MAX_ABOUT_CHARS, MAX_NAME_CHARS};
+use postroom_core::limits::{HISTORY, MAX_ABOUT_CHARS, MAX_NAME_CHARS};
 use postroom_core::room::{MIN_KEEP, Room};
 
 /// A setting that is `None` stays as it is.
@@ -14,6 +14,9 @@ pub struct RoomSettings {
     pub title: Option<Title>,
     pub about: Option<About>,
     pub keep: Option<Keep>,
+    pub hold: Option<Hold>,
+    pub grace: Option<Period>,
+    pub remove_unreachable_after: Option<Period>,
     pub max_members: Option<NonZeroU32>,
     pub sender_rate: Option<NonZeroU32>,
     pub host_rate: Option<NonZeroU32>,
@@ -27,6 +30,10 @@ pub enum InvalidSetting {
     NotADuration,
     #[error("posts are kept for at least a day, so that their retries can finish")]
     KeepTooShort,
+    #[error("give a duration from 1s to 30d, or default")]
+    Hold,
+    #[error("give a duration of at least a second, such as 1h or 7d, or off")]
+    Period,
 }
 
 /// Text of at most `CHARS` characters, without the space around it.
@@ -72,6 +79,43 @@ impl FromStr for Keep {
     }
 }
 
+/// How long a post waits for a member, in seconds. `None` is the retry schedule's total.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Hold(Option<u64>);
+
+/// A time in seconds, or off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Period(Option<u64>);
+
+/// `Some(None)` for the word that stands for no value.
+fn seconds_or(word: &str, typed: &str) -> Option<Option<u64>> {
+    if typed.trim().eq_ignore_ascii_case(word) {
+        return Some(None);
+    }
+    humantime::parse_duration(typed.trim())
+        .ok()
+        .map(|time| time.as_secs())
+        .filter(|&seconds| seconds > 0)
+        .map(Some)
+}
+
+impl FromStr for Hold {
+    type Err = InvalidSetting;
+
+    fn from_str(typed: &str) -> Result<Self, Self::Err> {
+        let seconds = seconds_or("default", typed).filter(|&seconds| seconds <= Some(HISTORY.as_secs()));
+        seconds.map(Self).ok_or(InvalidSetting::Hold)
+    }
+}
+
+impl FromStr for Period {
+    type Err = InvalidSetting;
+
+    fn from_str(typed: &str) -> Result<Self, Self::Err> {
+        seconds_or("off", typed).map(Self).ok_or(InvalidSetting::Period)
+    }
+}
+
 impl RoomSettings {
     /// All but `keep`, which reaches beyond the room's own item.
     pub(crate) fn apply_to(&self, room: &mut Room) {
@@ -81,6 +125,10 @@ impl RoomSettings {
         if let Some(ShortText(about)) = &self.about {
             room.about.clone_from(about);
         }
+        room.hold_seconds = self.hold.map_or(room.hold_seconds, |hold| hold.0);
+        room.grace_seconds = self.grace.map_or(room.grace_seconds, |grace| grace.0);
+        room.remove_unreachable_after_seconds =
+            self.remove_unreachable_after.map_or(room.remove_unreachable_after_seconds, |after| after.0);
         let limits = &mut room.limits;
         limits.max_members = self.max_members.map_or(limits.max_members, NonZeroU32::get);
         limits.sender_rate = self.sender_rate.map_or(limits.sender_rate, NonZeroU32::get);

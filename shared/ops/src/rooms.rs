@@ -1,5 +1,6 @@
 //! Creating, showing and changing rooms.
 
+use postroom_core::format::Kind;
 use postroom_core::ids::RoomName;
 use postroom_core::room::{Room, RoomKey, RoomLimits};
 use postroom_core::task::Task;
@@ -24,6 +25,11 @@ pub struct RoomDetails {
     pub members: u64,
     /// What holds for every stored post. A longer time shows here only once it has reached them all.
     pub keep_seconds: Option<u64>,
+    /// `None` is the retry schedule's total.
+    pub hold_seconds: Option<u64>,
+    pub grace_seconds: Option<u64>,
+    pub remove_unreachable_after_seconds: Option<u64>,
+    pub paused: bool,
     #[serde(flatten)]
     pub limits: RoomLimits,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -39,6 +45,7 @@ impl Ops {
         let mut room = Room::new(name.clone(), key, self.now());
         settings.apply_to(&mut room);
         room.keep_seconds = settings.keep.and_then(Keep::seconds);
+        self.check_holding(&room)?;
         if self.table.create_room(&room).await? { Ok(room) } else { Err(Error::RoomExists(room.name)) }
     }
 
@@ -53,9 +60,20 @@ impl Ops {
             if let Some(keep) = settings.keep {
                 room.start_keep_change(keep.seconds(), &id);
             }
-            Ok(())
+            self.check_holding(room)
         };
         self.change_room(name, change).await
+    }
+
+    fn check_holding(&self, room: &Room) -> Result<()> {
+        if room.hold_seconds.zip(room.keep_seconds).is_some_and(|(hold, keep)| hold > keep) {
+            return Err(Error::HoldAboveKeep);
+        }
+        // An older deliver could read the room, and would ignore this setting.
+        if room.remove_unreachable_after_seconds.is_some() {
+            self.table.require_format(Kind::Removal, 2)?;
+        }
+        Ok(())
     }
 
     /// If these settings could delete posts at once: the time before which they would.
@@ -77,6 +95,10 @@ impl Ops {
             members: self.table.member_count(&room.name).await?,
             created_at: room.created_at.to_string(),
             keep_seconds: room.assured_keep_seconds(),
+            hold_seconds: room.hold_seconds,
+            grace_seconds: room.grace_seconds,
+            remove_unreachable_after_seconds: room.remove_unreachable_after_seconds,
+            paused: room.paused_since.is_some(),
             unfinished: room.unfinished_tasks(),
             room: room.name,
             name: room.title,

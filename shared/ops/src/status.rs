@@ -7,7 +7,7 @@ use postroom_store::QueueDepth;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::members::MemberDetails;
+use crate::members::{MemberDetails, is_troubled};
 use crate::ops::Ops;
 use crate::progress::Progress;
 use crate::redrive::FailedBatches;
@@ -36,7 +36,11 @@ pub struct DeadLetters {
 pub struct RoomStatus {
     pub room: RoomName,
     pub members: u64,
+    pub paused: bool,
+    /// Those whose count of permanent failures is above zero.
     pub members_with_failures: Vec<MemberDetails>,
+    /// Those that are failing, held or paused.
+    pub members_not_active: Vec<MemberDetails>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unfinished: Vec<Task>,
 }
@@ -44,8 +48,8 @@ pub struct RoomStatus {
 impl Ops {
     pub async fn status(&self, batches: &dyn FailedBatches, progress: &dyn Progress) -> Result<Status> {
         let queues = Queues {
-            jobs: self.queues.lane(Lane::First).depth().await?,
-            retries: self.queues.lane(Lane::Retry).depth().await?,
+            jobs: self.queues.lane(Lane::Prompt).depth().await?,
+            retries: self.queues.lane(Lane::Slow).depth().await?,
         };
         let dead_letters = DeadLetters {
             jobs: self.dead_jobs.depth().await?.total(),
@@ -54,12 +58,17 @@ impl Ops {
         };
         let mut rooms = Vec::new();
         for room in self.table.rooms().await? {
-            let failing = self
-                .members_where(&room.name, |member| member.consecutive_perm_failures > 0, progress)
-                .await?;
+            let troubled = self.members_where(&room.name, is_troubled, progress).await?.readable;
+            let troubled = self.details_of_each(&room, troubled).await?;
             rooms.push(RoomStatus {
                 members: self.table.member_count(&room.name).await?,
-                members_with_failures: failing.readable.into_iter().map(MemberDetails::from).collect(),
+                paused: room.paused_since.is_some(),
+                members_with_failures: troubled
+                    .iter()
+                    .filter(|member| member.consecutive_perm_failures > 0)
+                    .cloned()
+                    .collect(),
+                members_not_active: troubled,
                 unfinished: room.unfinished_tasks(),
                 room: room.name,
             });

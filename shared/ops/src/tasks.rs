@@ -4,7 +4,7 @@
 use postroom_core::ban::Domain;
 use postroom_core::ids::RoomName;
 use postroom_core::room::Room;
-use postroom_core::task::{KEEP_SETTLES_IN, KeepChange, SweepProgress, Task};
+use postroom_core::task::{KEEP_SETTLES_IN, KeepChange, ResumeProgress, SweepProgress, Task};
 use postroom_store::Page;
 
 use crate::error::Result;
@@ -14,6 +14,9 @@ use crate::progress::Progress;
 /// A step of a sweep looks at this many members, and stops early once it has removed the second number.
 const SWEEP_PAGE: usize = 2_000;
 const SWEEP_REMOVALS: usize = 50;
+
+/// Each ten of these may be a request to the queue, and all are made at once.
+const RESUME_PAGE: usize = 500;
 
 /// What some steps did.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -32,6 +35,7 @@ impl Ops {
     ) -> Result<WorkDone> {
         match task {
             Task::Keep { .. } => progress.start("Updating stored posts", None),
+            Task::Resume => progress.start("Resuming members", Some(self.table.member_count(room).await?)),
             Task::Sweep { .. } => {
                 progress.start("Sweeping members", Some(self.table.member_count(room).await?))
             }
@@ -52,6 +56,10 @@ impl Ops {
         match task {
             Task::Keep { .. } => match &room.keep_change {
                 Some(change) => self.keep_step(&room, change).await.map(Some),
+                None => Ok(None),
+            },
+            Task::Resume => match &room.resuming {
+                Some(progress) => self.resume_step(&room.name, progress).await.map(Some),
                 None => Ok(None),
             },
             Task::Sweep { host } => match room.sweep_of(host) {
@@ -77,6 +85,20 @@ impl Ops {
         };
         self.change_room(&room.name, move_on).await?;
         Ok(WorkDone { looked_at: posts.len(), members_removed: 0 })
+    }
+
+    async fn resume_step(&self, room: &RoomName, progress: &ResumeProgress) -> Result<WorkDone> {
+        let (members, next) = self.table.members_after(room, progress.after.clone(), RESUME_PAGE).await?;
+        self.start_catching_up(room, &members.readable).await?;
+        let move_on = |room: &mut Room| {
+            if room.resuming.as_ref() == Some(progress) {
+                room.resuming =
+                    next.is_some().then(|| ResumeProgress { after: next.clone(), ..progress.clone() });
+            }
+            Ok(())
+        };
+        self.change_room(room, move_on).await?;
+        Ok(WorkDone { looked_at: members.readable.len(), members_removed: 0 })
     }
 
     /// The removals on record are swept too, or an unban would make them restorable again.

@@ -18,5 +18,6 @@ pub use queue_name::QueueName;
 pub use retry::CALL_TIMEOUT;
 pub use secret::SecretSource;
 pub use table::{
-    Acceptance, CountResult, Image, ItemKey, JobItems, Members, Page, Pages, RateScope, Restoration, Table,
+    Acceptance, Backlog, CountResult, Image, ItemKey, JobItems, Members, Page, Pages, RateScope, Restoration,
+    Table,
 };

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::{QueueAttributeName, SendMessageBatchRequestEntry};
-use futures::future::try_join_all;
+use futures::future::{try_join, try_join_all};
 use parking_lot::Mutex;
-use postroom_core::delivery::job::{Job, Lane};
+use postroom_core::delivery::job::Lane;
+use postroom_core::delivery::message::Message;
 use postroom_core::format::{Kind, Versioned};
 use postroom_core::time::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,9 +18,11 @@ use crate::retry::Retrier;
 use crate::table::ItemKey;
 use crate::writable::Writable;
 
-// SQS's own limits. Ten of the largest jobs are well within a batch's 1 MiB.
+/// SQS's own limit. Ten of the largest jobs are well within a batch's 1 MiB.
 const MAX_BATCH: usize = 10;
-const MAX_DELAY_SECONDS: u64 = 900;
+
+/// SQS allows 900, but a delay may count towards the age that an alarm watches.
+const MAX_DELAY_SECONDS: u64 = 600;
 
 /// SQS delays are whole seconds. A wait is rounded up to one, unless it is shorter than this
 /// and deliver can wait it out itself.
@@ -103,20 +106,20 @@ impl Queue {
         let _ = Self { retrier: self.retrier.without_retries(), ..self.clone() }.depth().await;
     }
 
-    /// Each job is held until it is due, or for as long as SQS allows.
-    pub async fn send_jobs(&self, jobs: &[Job]) -> Result<(), StoreError> {
-        jobs.iter().try_for_each(|job| self.writable.check(job))?;
+    /// Each message is hidden until it is due, or for [`MAX_DELAY_SECONDS`].
+    pub async fn send(&self, messages: &[Message]) -> Result<(), StoreError> {
+        messages.iter().try_for_each(|message| self.writable.check(message))?;
         let now = self.retrier.platform.now();
-        let entry = |(index, job): (usize, &Job)| {
+        let entry = |(index, message): (usize, &Message)| {
             SendMessageBatchRequestEntry::builder()
                 .id(index.to_string())
-                .message_body(job.encode())
-                .delay_seconds(delay_seconds(job.wait(now)))
+                .message_body(message.encode())
+                .delay_seconds(delay_seconds(message.wait(now)))
                 // Turns on fair queueing, so that one busy room does not starve the others.
-                .message_group_id(job.post.room.as_str())
+                .message_group_id(message.room().as_str())
                 .build()
         };
-        let batches = jobs.chunks(MAX_BATCH).map(|batch| async move {
+        let batches = messages.chunks(MAX_BATCH).map(|batch| async move {
             self.send_batch(batch.iter().enumerate().map(entry).collect::<Result<_, _>>()?).await
         });
         try_join_all(batches).await.map(drop)
@@ -220,24 +223,31 @@ fn delay_seconds(wait: Duration) -> i32 {
 /// The two queues that jobs travel on.
 #[derive(Debug, Clone)]
 pub struct JobQueues {
-    first: Queue,
-    retry: Queue,
+    prompt: Queue,
+    slow: Queue,
 }
 
 impl JobQueues {
-    pub fn new(aws: &Aws, first_url: &str, retry_url: &str) -> Self {
-        let first = Queue::new(aws, first_url);
-        Self { retry: first.sibling(retry_url), first }
+    pub fn new(aws: &Aws, prompt_url: &str, slow_url: &str) -> Self {
+        let prompt = Queue::new(aws, prompt_url);
+        Self { slow: prompt.sibling(slow_url), prompt }
     }
 
     pub fn until(&self, deadline: Timestamp) -> Self {
-        Self { first: self.first.until(deadline), retry: self.retry.until(deadline) }
+        Self { prompt: self.prompt.until(deadline), slow: self.slow.until(deadline) }
     }
 
     pub fn lane(&self, lane: Lane) -> &Queue {
         match lane {
-            Lane::First => &self.first,
-            Lane::Retry => &self.retry,
+            Lane::Prompt => &self.prompt,
+            Lane::Slow => &self.slow,
         }
+    }
+
+    /// Sends each message on its own lane.
+    pub async fn send(&self, messages: Vec<impl Into<Message>>) -> Result<(), StoreError> {
+        let (slow, prompt): (Vec<Message>, _) =
+            messages.into_iter().map(Into::into).partition(|message| message.lane() == Lane::Slow);
+        try_join(self.prompt.send(&prompt), self.slow.send(&slow)).await.map(drop)
     }
 }

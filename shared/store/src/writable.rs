@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use postroom_core::format::{Formats, Versioned};
+use postroom_core::format::{Formats, Kind, Versioned};
 
 use crate::error::StoreError;
 
@@ -15,7 +15,10 @@ impl Writable {
     }
 
     pub fn check<T: Versioned>(&self, value: &T) -> Result<(), StoreError> {
-        let (kind, version) = (T::KIND, value.version());
+        self.require(T::KIND, value.version())
+    }
+
+    pub fn require(&self, kind: Kind, version: u32) -> Result<(), StoreError> {
         self.0.reads(kind, version).then_some(()).ok_or(StoreError::StackTooOld { kind, version })
     }
 }

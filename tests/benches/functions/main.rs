@@ -121,7 +121,7 @@ async fn memory(members: usize) -> Result<()> {
             ensure!(fanout.invoke(json!({"Records": [record]})).await? == none_failed, "fanout failed");
         }
     }
-    let queue = QueueTrigger::new(&stack, Lane::First)?;
+    let queue = QueueTrigger::new(&stack, Lane::Prompt)?;
     while let Some(batch) = Some(queue.receive(0).await?).filter(|batch| !batch.is_empty()) {
         let records: Vec<Value> = batch
             .iter()

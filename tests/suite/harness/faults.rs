@@ -71,7 +71,8 @@ impl AwsFault {
                 Ok(respond(200, &forward(request, &body, http).await?))
             }
             Self::EmptyPage => {
-                let before_all = json!({"pk": body["ExpressionAttributeValues"][":pk"], "sk": {"S": "!"}});
+                let first = if body["ScanIndexForward"] == false { "~" } else { "!" };
+                let before_all = json!({"pk": body["ExpressionAttributeValues"][":pk"], "sk": {"S": first}});
                 let cursor = body.get("ExclusiveStartKey").unwrap_or(&before_all);
                 Ok(respond(200, &json!({"Items": [], "Count": 0, "LastEvaluatedKey": cursor})))
             }

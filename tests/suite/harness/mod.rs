@@ -5,6 +5,7 @@ mod answer;
 pub mod cli;
 pub mod clock;
 pub mod faults;
+pub mod gate;
 mod internet;
 pub mod observed;
 mod peer;
@@ -22,7 +23,7 @@ pub use self::answer::Answer;
 pub use self::internet::Route;
 pub use self::peer::{Latch, Peer, Reply};
 pub use self::people::response;
-pub use self::pipeline::due_time;
+pub use self::pipeline::{decode_job, due_time};
 pub use self::wait::{patiently, until};
 pub use self::world::{World, url};
 

@@ -100,6 +100,7 @@ struct State {
     clock: Arc<dyn Clock>,
     script: Mutex<VecDeque<Reply>>,
     usual: Mutex<Reply>,
+    refused_texts: Mutex<Vec<Payload>>,
     document: Mutex<Option<Reply>>,
     fetches: Mutex<usize>,
     arrivals: watch::Sender<Vec<Arrival>>,
@@ -124,6 +125,7 @@ impl Peer {
                 clock,
                 script,
                 usual: Reply::from(204).into(),
+                refused_texts: Mutex::default(),
                 document,
                 fetches,
                 arrivals,
@@ -148,6 +150,11 @@ impl Peer {
 
     pub fn answer_always(&self, reply: impl Into<Reply>) {
         *self.state.usual.lock() = reply.into();
+    }
+
+    /// It answers 500 to these, whatever else it is told.
+    pub fn refuse_texts(&self, texts: &[&str]) {
+        *self.state.refused_texts.lock() = texts.iter().map(|&text| Payload::Text(text.to_owned())).collect();
     }
 
     /// `None` serves the real document again.
@@ -194,7 +201,10 @@ impl Peer {
         let (authored, reply) = match inbox(&state.client).open(&self.url, &request, at).await {
             Ok(broadcast) => {
                 let authored = inbox(&state.authors).unwrap(&broadcast).await.ok();
-                (authored, state.script.lock().pop_front().unwrap_or_else(|| state.usual.lock().clone()))
+                let is_refused =
+                    authored.as_ref().is_some_and(|text| state.refused_texts.lock().contains(text.payload()));
+                let scripted = if is_refused { Some(500.into()) } else { state.script.lock().pop_front() };
+                (authored, scripted.unwrap_or_else(|| state.usual.lock().clone()))
             }
             // As peers do that follow the revision of the protocol without a 502.
             Err(refusal) if refusal.code == Code::ActorDocUnavailable => {

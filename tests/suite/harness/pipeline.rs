@@ -1,10 +1,12 @@
 //! Drives the stream and the queues on request, holding delayed messages on the test's clock.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use aws_sdk_sqs::types::Message;
 use parking_lot::Mutex;
 use postroom_core::delivery::job::{Job, Lane};
+use postroom_core::delivery::message;
 use postroom_core::time::Timestamp;
 use postroom_deliver::Deliver;
 use postroom_fanout::Fanout;
@@ -15,7 +17,7 @@ use postroom_store::{Queue, QueueName};
 
 use super::{World, patiently};
 
-const LANES: [Lane; 2] = [Lane::First, Lane::Retry];
+const LANES: [Lane; 2] = [Lane::Prompt, Lane::Slow];
 
 pub struct Pipeline {
     stream: tokio::sync::Mutex<StreamTrigger>,
@@ -48,6 +50,10 @@ impl Pipeline {
     fn trigger(&self, lane: Lane) -> &QueueTrigger {
         &self.triggers[lane as usize]
     }
+}
+
+pub fn decode_job(body: &str) -> Job {
+    message::Message::decode(body).unwrap().as_job().unwrap().clone()
 }
 
 pub fn due_time(message: &Message) -> Timestamp {
@@ -88,6 +94,26 @@ impl World {
         assert_eq!(self.settle_with_dead_letters().await, 0, "there are dead letters");
     }
 
+    /// Moves the clock on by `time`, and does the work that falls due on the way.
+    pub async fn pass(&self, time: Duration) {
+        let end = self.now() + time;
+        while self.now() < end {
+            self.drain().await;
+            let next = self.pipeline.held.lock().iter().map(|held| held.due).min();
+            self.clock.advance(next.unwrap_or(end).min(end).since(self.now()));
+        }
+        self.drain().await;
+    }
+
+    /// Loses every message that is not yet due.
+    pub async fn lose_delayed_messages(&self) {
+        self.drain().await;
+        let lost = std::mem::take(&mut *self.pipeline.held.lock());
+        for held in lost {
+            self.pipeline.trigger(held.lane).delete(&[held.message]).await.unwrap();
+        }
+    }
+
     /// Returns the number of dead letters.
     pub async fn settle_with_dead_letters(&self) -> u64 {
         for _ in 0..200 {
@@ -110,7 +136,7 @@ impl World {
     pub async fn take_jobs(&self) -> Vec<(Lane, Job)> {
         let mut jobs = Vec::new();
         while let Some((lane, batch)) = self.next_batch().await {
-            jobs.extend(batch.iter().map(|message| (lane, Job::decode(message.body().unwrap()).unwrap())));
+            jobs.extend(batch.iter().map(|message| (lane, decode_job(message.body().unwrap()))));
             self.pipeline.trigger(lane).delete(&batch).await.unwrap();
         }
         jobs
@@ -124,9 +150,10 @@ impl World {
 
     /// Hands `job` to an instance of its own. Says whether it was acknowledged.
     pub async fn handle(&self, job: &Job) -> bool {
-        let message = Message::builder().message_id("1").body(job.encode()).build();
+        let message =
+            Message::builder().message_id("1").body(message::Message::from(job.clone()).encode()).build();
         let deliver = self.stack.deliver(&self.wiring).await.unwrap();
-        patiently("deliver", self.pipeline.trigger(Lane::First).invoke(&deliver, vec![message]))
+        patiently("deliver", self.pipeline.trigger(Lane::Prompt).invoke(&deliver, vec![message]))
             .await
             .1
             .is_empty()

@@ -47,9 +47,24 @@ impl Deref for TestStack {
 
 impl TestStack {
     pub async fn start(platform: &Platform, base_url: ParticipantUrl, settings: &[(&str, &str)]) -> Self {
+        Self::start_on(
+            external_dynamodb().map_or(DynamoDb::InMemory, DynamoDb::At),
+            platform,
+            base_url,
+            settings,
+        )
+        .await
+    }
+
+    pub async fn start_on(
+        dynamodb: DynamoDb,
+        platform: &Platform,
+        base_url: ParticipantUrl,
+        settings: &[(&str, &str)],
+    ) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let options = Options {
-            dynamodb: external_dynamodb().map_or(DynamoDb::InMemory, DynamoDb::At),
+            dynamodb,
             queues: QueueMode::DueOn(platform.clock.clone()),
             settings: settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect(),
             ..Options::in_memory(dir.path(), base_url).unwrap()

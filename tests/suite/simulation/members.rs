@@ -1,5 +1,7 @@
 //! The simulated members: who they are, and how they answer.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use postroom_core::delivery::outcome::Fault;
 use postroom_core::posta::SIGNATURE_HEADER;
@@ -9,24 +11,29 @@ use postroom_core::posta::payload::Payload;
 use postroom_core::posta::refusal::{Code, Refusal};
 use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_outbound::posta::POST_TIMEOUT;
 use postroom_outbound::{Request, Response};
 use postroom_stack::participant::Participant;
 
 use super::model::AnswerKind;
 use crate::harness::{response, url};
 
-const PEOPLE: [&str; 5] = [
+const PEOPLE: [&str; 6] = [
     "a.example.net",
     "b.example.net",
     "shared.example.org/c",
     "shared.example.org/d",
     "e.shared.example.org",
+    // Takes no part until the end.
+    "last.example.com",
 ];
 
 pub struct SimulatedMembers {
     pub people: Vec<Participant>,
     /// For each person, how many of ten answers are permanent failures, and how many transient ones.
     failure_rates: Vec<(u8, u8)>,
+    /// For each person, how many of ten answers are slow.
+    slow_rates: Vec<u8>,
     room: ActorDocument,
     pub room_is_down: bool,
 }
@@ -44,6 +51,7 @@ impl SimulatedMembers {
         let mut members = Self {
             people: PEOPLE.map(person).into(),
             failure_rates: vec![(0, 0); PEOPLE.len()],
+            slow_rates: vec![0; PEOPLE.len()],
             room,
             room_is_down: false,
         };
@@ -52,7 +60,9 @@ impl SimulatedMembers {
     }
 
     pub fn change_failure_rates(&mut self, person: usize, rng: &mut Rng) {
-        self.failure_rates[person] = rng.choice([(0, 0), (10, 0), (7, 1), (5, 0), (3, 3), (0, 9)]).unwrap();
+        self.failure_rates[person] =
+            rng.choice([(0, 0), (10, 0), (7, 1), (5, 0), (3, 3), (0, 9), (0, 10), (0, 10)]).unwrap();
+        self.slow_rates[person] = rng.choice([0, 0, 0, 3, 10]).unwrap();
     }
 
     pub fn document(&self, of: &ParticipantUrl) -> Response {
@@ -77,6 +87,20 @@ impl SimulatedMembers {
         Broadcast { id: verified.id().to_owned(), authors_bytes: wrapped.envelope.clone() }
     }
 
+    pub fn delay(&self, to: &ParticipantUrl, answer: &Result<Response, Fault>, rng: &mut Rng) -> Duration {
+        match answer {
+            Err(Fault::Timeout) => POST_TIMEOUT,
+            _ if rng.u8(..10) < self.slow_rates[self.person_at(to)] => {
+                Duration::from_millis(rng.u64(2_000..9_000))
+            }
+            _ => Duration::ZERO,
+        }
+    }
+
+    fn person_at(&self, url: &ParticipantUrl) -> usize {
+        self.people.iter().position(|person| person.url == *url).unwrap()
+    }
+
     /// The answer, and what the protocol says that it means.
     pub fn answer(&self, to: &ParticipantUrl, rng: &mut Rng) -> (Result<Response, Fault>, AnswerKind) {
         let plain = |status, code: Option<Code>| {
@@ -85,8 +109,7 @@ impl SimulatedMembers {
         if self.room_is_down {
             return (plain(401, Some(Code::UnknownKey)), AnswerKind::Unverified);
         }
-        let (permanent, transient) =
-            self.failure_rates[self.people.iter().position(|person| person.url == *to).unwrap()];
+        let (permanent, transient) = self.failure_rates[self.person_at(to)];
         let choices = match rng.u8(..10) {
             roll if roll < permanent => vec![
                 (plain(404, None), AnswerKind::Permanent),

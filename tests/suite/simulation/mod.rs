@@ -4,9 +4,9 @@
 //! checks the promises from what the members saw and from the order of the store's commits.
 //! `docs/promises.md` has the commands.
 
-mod gate;
 mod members;
 mod model;
+mod operator;
 mod scheduler;
 mod workload;
 
@@ -64,6 +64,14 @@ fn the_promises_hold_under_faults() {
             "repeated job",
             "repeated record",
             "ban",
+            "held",
+            "down",
+            "released",
+            "paused",
+            "gave up",
+            "lost probe",
+            "repeated probe",
+            "killed probe",
         ] {
             assert!(
                 total.contains_key(what),

@@ -4,11 +4,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::ops::Range;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use super::gate::TaskId;
+use crate::harness::gate::TaskId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AnswerKind {
@@ -22,8 +24,11 @@ pub enum AnswerKind {
 
 type Step = usize;
 
-/// A hung call stands for attempts due up to a time-out after it began, or for the rest of that minute.
-const STANDS_FOR_MILLIS: u64 = 10_000 + 60_000;
+/// The total of the default retry schedule.
+const DEFAULT_HOLD_SECONDS: u64 = 5 + 30 + 300 + 1_800;
+
+/// Its second wait, which is the least that there is between two probes.
+const PROBE_GAP_MILLIS: u64 = 30_000;
 
 #[derive(Debug)]
 struct Answer {
@@ -32,7 +37,10 @@ struct Answer {
     url: String,
     said: AnswerKind,
     step: Step,
-    millis: u64,
+    /// In milliseconds: from the call to its answer.
+    span: Range<u64>,
+    /// When a record said that it was a success.
+    recorded: Option<Step>,
     /// When the membership that stood at the time began.
     membership: Option<Step>,
     counted: bool,
@@ -40,11 +48,17 @@ struct Answer {
     vouched_for: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Member {
     joined: Step,
     last_reset: Step,
     counted: Vec<(String, Step)>,
+    /// When the last failure that was counted came.
+    counted_at: u64,
+    is_held: bool,
+    paused: Option<Step>,
+    down: Option<Step>,
+    last_probe: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -67,10 +81,12 @@ pub struct Model {
     texts: BTreeMap<String, Text>,
     answers: Vec<Answer>,
     recorded: BTreeSet<(String, String, String)>,
-    /// When each retry of a post at a member was first due, by its attempt.
-    due: BTreeMap<(String, String, u64), u64>,
-    /// The attempts that a hung call stood for.
-    stood_for: BTreeSet<(String, String, u64)>,
+    hold_millis: u64,
+    grace_millis: Option<u64>,
+    now: u64,
+    room_paused: Option<Step>,
+    /// For each member, the probes that may come early: one for each that was asked for, or was cut short.
+    extra_probes: BTreeMap<String, usize>,
     /// What happened, to show that a run did put the promises to the test.
     pub events: Vec<&'static str>,
 }
@@ -90,6 +106,11 @@ fn covers(ban: &str, url: &str) -> bool {
 }
 
 impl Model {
+    pub fn new(hold_seconds: Option<u64>, grace_seconds: Option<u64>) -> Self {
+        let hold_millis = 1_000 * hold_seconds.unwrap_or(DEFAULT_HOLD_SECONDS);
+        Self { hold_millis, grace_millis: grace_seconds.map(|seconds| 1_000 * seconds), ..Self::default() }
+    }
+
     fn tick(&mut self) -> Step {
         self.step += 1;
         self.step
@@ -120,7 +141,7 @@ impl Model {
         post: &str,
         authors_bytes: &[u8],
         said: AnswerKind,
-        millis: u64,
+        span: Range<u64>,
     ) {
         let text =
             self.texts.get(post).unwrap_or_else(|| panic!("promise 2: the id {post} is no stored text's"));
@@ -132,6 +153,13 @@ impl Model {
             self.banned_since(url).is_none_or(|since| since > self.started[&task]),
             "a new job called the banned {url}"
         );
+        let paused =
+            self.members.get(url).and_then(|member| member.paused).into_iter().chain(self.room_paused);
+        assert!(
+            paused.into_iter().all(|since| since > self.started[&task]),
+            "a new job called the paused {url}"
+        );
+        self.check_probe(task, url, &span);
         let (step, membership) = (self.tick(), self.members.get(url).map(|member| member.joined));
         self.answers.push(Answer {
             task,
@@ -139,7 +167,8 @@ impl Model {
             url: url.to_owned(),
             said,
             step,
-            millis,
+            span,
+            recorded: None,
             membership,
             counted: false,
             vouched_for: false,
@@ -154,8 +183,9 @@ impl Model {
     }
 
     /// The stream records of one write or one transaction.
-    pub fn committed(&mut self, task: TaskId, records: &[Value]) {
+    pub fn committed(&mut self, task: TaskId, records: &[Value], now: u64) {
         let step = self.tick();
+        self.now = now;
         let of_kind = |kind: &str| -> Vec<(&str, &str, &Value)> {
             let changes = records.iter().map(|record| &record["dynamodb"]);
             let changes = changes.map(|change| {
@@ -163,6 +193,9 @@ impl Model {
             });
             changes.filter(|(pk, ..)| pk.split('#').next() == Some(kind)).collect()
         };
+        for (.., room) in of_kind("rooms") {
+            self.room_paused = room.get("paused_since").map(|_| self.room_paused.unwrap_or(step));
+        }
         for (_, ban, item) in of_kind("bans") {
             if item.is_null() {
                 self.bans.remove(ban);
@@ -177,6 +210,7 @@ impl Model {
                 .into_iter()
                 .find(|(_, removed, record)| *removed == url && !record.is_null());
             self.member_changed(task, url, item, removal.map(|(.., record)| record));
+            self.health_changed(url, &item["health"]["M"]);
         }
         for (.., item) in of_kind("census") {
             self.census = number(&item["members"]) as usize;
@@ -190,7 +224,7 @@ impl Model {
                 assert!(self.guards.insert(post.to_owned()), "promise 1: {post} was accepted twice");
                 new_guards.push(post);
             } else if sk.starts_with("job#") {
-                self.job_recorded(post, item);
+                self.job_recorded(task, post, item);
             }
         }
         for (.., item) in of_kind("posts").into_iter().filter(|(.., item)| item.get("id").is_some()) {
@@ -236,7 +270,7 @@ impl Model {
                 );
                 assert_eq!(self.banned_since(url), None, "promise 1: the banned {url} joined");
                 self.members
-                    .insert(url.to_owned(), Member { joined: step, last_reset: step, counted: Vec::new() });
+                    .insert(url.to_owned(), Member { joined: step, last_reset: step, ..Member::default() });
             }
             (Some(before), None) => {
                 if self.answers.iter().any(|answer| answer.task == task) {
@@ -290,46 +324,111 @@ impl Model {
                 || (answer.said == AnswerKind::Unverified && answer.vouched_for)
         });
         let answer = failures.find(|answer| !answer.counted && answer.membership == Some(member.joined));
-        answer
-            .unwrap_or_else(|| panic!("promises 3, 6 and 7: {url} was counted without a failure of its own"))
-            .counted = true;
+        let answer = answer
+            .unwrap_or_else(|| panic!("promises 3, 6 and 7: {url} was counted without a failure of its own"));
+        answer.counted = true;
+        let is_too_soon = self
+            .grace_millis
+            .is_some_and(|grace| !member.counted.is_empty() && self.now < member.counted_at + grace / 2);
+        assert!(!is_too_soon, "two failures of {url} were counted within half of the grace");
+        member.counted_at = answer.span.end;
         member.counted.push((post.to_owned(), self.step));
     }
 
-    fn job_recorded(&mut self, post: &str, item: &Value) {
+    fn job_recorded(&mut self, task: TaskId, post: &str, item: &Value) {
         for url in item["delivered"]["L"].as_array().unwrap() {
             assert!(
                 self.times(post, text(url), &[AnswerKind::Success]) > 0,
                 "promise 2: a record claims a delivery that did not happen"
             );
+            let calls = self
+                .answers
+                .iter_mut()
+                .filter(|answer| (answer.task, &*answer.url, &*answer.post) == (task, text(url), post));
+            // If one invocation called twice with one post, the record does not say which call it is of.
+            if let [only] = &mut calls.collect::<Vec<_>>()[..] {
+                only.recorded = Some(self.step);
+            }
         }
         for (url, outcome) in item["undelivered"]["M"].as_object().into_iter().flatten() {
             let kind = outcome["M"].as_object().map_or(text(outcome), |tagged| tagged.keys().next().unwrap());
             self.recorded.insert((post.to_owned(), url.clone(), kind.to_owned()));
-            let (attempt, retrying) = (number(&item["attempt"]), &outcome["M"]["retrying"]["M"]);
-            if kind == "retrying" {
-                let (at, next) = (number(&retrying["at"]), (post.to_owned(), url.clone(), attempt + 1));
-                self.due.entry(next).and_modify(|due| *due = at.min(*due)).or_insert(at);
+            let reason =
+                [&outcome["M"]["retrying"]["M"]["reason"], &outcome["M"]["gave_up"]].map(text).concat();
+            if matches!(kind, "retrying" | "gave_up" | "failed" | "dropped") && reason != "still_down" {
+                let is_its_call =
+                    |answer: &Answer| (answer.task, &*answer.url, &*answer.post) == (task, url, post);
+                assert!(
+                    self.answers.iter().any(is_its_call),
+                    "promise 9: an attempt at {url} was spent without a call"
+                );
             }
-            if [&retrying["reason"], &outcome["M"]["gave_up"]].map(text).contains(&"another_call_hung") {
-                self.not_called((post.to_owned(), url.clone(), attempt));
+            match kind {
+                "gave_up" => self.gave_up(post, url),
+                "held" => self.events.push("held"),
+                _ => {}
             }
         }
     }
 
-    fn not_called(&mut self, attempt: (String, String, u64)) {
-        let (post, url, _) = &attempt;
-        let due = self.due.get(&attempt).copied().unwrap_or(self.texts[post].received_at);
-        let stands_for_it = |answer: &Answer| {
-            answer.url == *url
-                && answer.said == AnswerKind::Transient
-                && answer.millis + STANDS_FOR_MILLIS > due
+    fn gave_up(&mut self, post: &str, url: &str) {
+        let (arrived, calls) =
+            (self.texts[post].received_at, self.answers.iter().filter(|answer| answer.url == url));
+        let succeeded_before = |failure: &Answer| {
+            let mut successes = calls
+                .clone()
+                .filter(|answer| answer.membership == failure.membership && answer.span.end > arrived);
+            successes.any(|success| success.recorded.is_some_and(|step| step < failure.step))
         };
+        let mut failures = calls.clone().filter(|answer| answer.said != AnswerKind::Success);
+        let is_late_enough = |failure: &Answer| failure.span.end >= arrived + self.hold_millis;
         assert!(
-            self.answers.iter().any(stands_for_it),
-            "promise 2: {url} was not called for {post}, though no call to it had hung"
+            failures.any(
+                |failure| is_late_enough(failure) && (failure.post == post || !succeeded_before(failure))
+            ),
+            "promise 9: {post} was given up for {url} without a real call that failed at the end of its hold"
         );
-        self.stood_for.insert(attempt);
+        self.events.push("gave up");
+    }
+
+    /// A member that is down gets no call but probes, and those are well apart.
+    fn check_probe(&mut self, task: TaskId, url: &str, span: &Range<u64>) {
+        let Some(member) = self.members.get_mut(url) else { return };
+        if member.down.is_none_or(|since| since > self.started[&task]) {
+            return;
+        }
+        if member.last_probe.replace(span.end).is_some_and(|last| span.start < last + PROBE_GAP_MILLIS) {
+            let extra = self.extra_probes.entry(url.to_owned()).or_default();
+            *extra = extra
+                .checked_sub(1)
+                .unwrap_or_else(|| panic!("promise 10: {url} is down, and was called too often"));
+        }
+    }
+
+    pub fn allow_extra_probe(&mut self, url: String) {
+        *self.extra_probes.entry(url).or_default() += 1;
+    }
+
+    /// The members that are paused, and `None` for the room if it is.
+    pub fn paused(&self) -> Vec<Option<String>> {
+        let members = self.members.iter().filter(|(_, member)| member.paused.is_some());
+        members.map(|(url, _)| Some(url.clone())).chain(self.room_paused.map(|_| None)).collect()
+    }
+
+    fn health_changed(&mut self, url: &str, health: &Value) {
+        let Some(member) = self.members.get_mut(url) else { return };
+        let (is_down, is_held) = (health["failing"]["M"].get("down").is_some(), health.get("hold").is_some());
+        let is_paused = health.get("paused_since").is_some();
+        for (event, happened) in [
+            ("down", is_down && member.down.is_none()),
+            ("paused", is_paused && member.paused.is_none()),
+            ("released", member.is_held && !is_held),
+        ] {
+            self.events.extend(happened.then_some(event));
+        }
+        member.down = is_down.then(|| member.down.unwrap_or(self.step));
+        member.paused = is_paused.then(|| member.paused.unwrap_or(self.step));
+        (member.last_probe, member.is_held) = (member.last_probe.filter(|_| is_down), is_held);
     }
 
     fn times(&self, post: &str, url: &str, said: &[AnswerKind]) -> usize {
@@ -339,22 +438,26 @@ impl Model {
             .count()
     }
 
-    /// An invocation has acknowledged all its jobs for `post`, so each of those answers is handled.
-    pub fn acknowledged(&self, task: TaskId, post: &str) {
-        for answer in self.answers.iter().filter(|answer| answer.task == task && answer.post == post) {
+    /// An invocation has ended. Each of its answers is handled, unless a job for its post, or a probe job for its member, failed.
+    pub fn acknowledged(&self, task: TaskId, failed_posts: &[String], failed_probes: &[String]) {
+        let is_handled =
+            |answer: &&Answer| !failed_posts.contains(&answer.post) && !failed_probes.contains(&answer.url);
+        for answer in self.answers.iter().filter(|answer| answer.task == task).filter(is_handled) {
             let Some(member) =
                 self.members.get(&answer.url).filter(|member| member.joined < self.started[&task])
             else {
                 continue;
             };
-            let is_counted = member.counted.iter().any(|(counted, _)| counted == post);
+            let is_counted = member.counted.iter().any(|(counted, _)| *counted == answer.post);
             match answer.said {
                 AnswerKind::Success => assert!(
                     member.counted.iter().all(|(_, stored)| *stored > answer.step),
                     "promise 4: {answer:?} left {member:?}"
                 ),
                 AnswerKind::Permanent => assert!(
-                    is_counted || member.last_reset > self.started[&task],
+                    is_counted
+                        || member.last_reset > self.started[&task]
+                        || (self.grace_millis.is_some() && !member.counted.is_empty()),
                     "promise 3: {answer:?} was not counted"
                 ),
                 _ => {}
@@ -371,14 +474,17 @@ impl Model {
                 .filter(|(url, joined)| self.members.get(url).is_some_and(|member| member.joined == *joined))
             {
                 let says = |kind: &str| self.recorded.contains(&(post.clone(), url.clone(), kind.to_owned()));
-                let stood_for = self.stood_for.iter().filter(|(of, to, _)| of == post && to == url).count();
+                // Giving up was checked when it happened. A post that never waited in a backlog has had all its attempts too.
+                let has_had_its_calls = says("held")
+                    || self.times(
+                        post,
+                        url,
+                        &[AnswerKind::Transient, AnswerKind::Unverified, AnswerKind::Permanent],
+                    ) >= 5;
                 let is_settled = self.times(post, url, &[AnswerKind::Success]) > 0
                     || (says("failed")
                         && self.times(post, url, &[AnswerKind::Permanent, AnswerKind::Unverified]) > 0)
-                    || (says("gave_up")
-                        && self.times(post, url, &[AnswerKind::Transient, AnswerKind::Unverified])
-                            + stood_for
-                            >= 5)
+                    || (says("gave_up") && has_had_its_calls)
                     || (says("dropped") && self.times(post, url, &[AnswerKind::Other]) > 0)
                     || (says("skipped") && self.ever_banned.iter().any(|ban| covers(ban, url)));
                 assert!(is_settled, "promise 2: {url} never got {post}, and no record says why");

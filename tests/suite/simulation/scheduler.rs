@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
 use aws_smithy_runtime_api::client::http::SharedHttpConnector;
@@ -12,18 +11,19 @@ use fastrand::Rng;
 use futures::future::LocalBoxFuture;
 use http::Method;
 use postroom_core::time::Timestamp;
+use postroom_ops::room_settings::RoomSettings;
 use postroom_runtime::clock::Clock;
 use postroom_stack::lambda::StreamReader;
 use postroom_stack::{Function, Wiring, call_buffered};
 use postroom_store::http_connector;
 use tokio::runtime::Runtime;
 
-use super::gate::{Gate, GatedAws, Request, TaskId};
 use super::members::SimulatedMembers;
 use super::model::Model;
 use super::workload::{Ended, Work, Workload};
 use crate::harness::clock::{Sleeps, TestClock};
 use crate::harness::faults::{AwsFault, Outcome, SERVER_ERROR, THROTTLED};
+use crate::harness::gate::{Gate, GatedAws, Polled, Request, TaskId};
 use crate::harness::stack::{TestStack, platform};
 use crate::harness::tap::Call;
 use crate::harness::{roles, url};
@@ -42,16 +42,7 @@ pub struct Report {
 
 struct Task {
     work: Work,
-    future: LocalBoxFuture<'static, Ended>,
-    woken: Arc<Woken>,
-}
-
-struct Woken(AtomicBool);
-
-impl Wake for Woken {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::SeqCst);
-    }
+    future: Polled<Ended>,
 }
 
 pub struct Simulation {
@@ -63,11 +54,14 @@ pub struct Simulation {
     pub(super) model: Model,
     pub(super) members: SimulatedMembers,
     pub(super) workload: Workload,
+    pub(super) loses_probes: bool,
     /// Of a hundred calls, how many go wrong.
     fault_rate: u8,
     tasks: BTreeMap<TaskId, Task>,
     last_task: TaskId,
     waiting: Vec<(TaskId, Request)>,
+    /// A write that others overtake, and for how many more steps.
+    overtaken: Option<((TaskId, Request), usize)>,
     stream: StreamReader,
     http: SharedHttpConnector,
     report: Report,
@@ -79,8 +73,9 @@ impl Simulation {
     pub fn run(seed: u64) -> Report {
         let mut simulation = Self::new(seed);
         simulation.observe_commit(0);
-        let finished = (0..MAX_STEPS).any(|_| !simulation.step());
-        assert!(finished, "promise 8: the work never ends");
+        simulation.run_until_quiet();
+        simulation.fault_rate = 0;
+        simulation.end_pauses_and_losses();
         simulation.model.finish();
         for event in std::mem::take(&mut simulation.model.events) {
             simulation.note(event);
@@ -88,11 +83,17 @@ impl Simulation {
         simulation.report
     }
 
+    pub(super) fn run_until_quiet(&mut self) {
+        assert!((0..MAX_STEPS).any(|_| !self.step()), "promises 8 and 10: the work never ends");
+    }
+
     fn new(seed: u64) -> Self {
         let engines = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let (mut rng, clock) = (Rng::with_seed(seed), TestClock::new(START, Sleeps::Last));
         let (platform, gate) = (platform(&clock, &Arc::default(), rng.u64(..)), Gate::new(clock.clone()));
         let retries = rng.choice(["0", "1", "5", "5"]).unwrap();
+        let (hold, grace) =
+            (rng.choice(["default", "default", "2h"]).unwrap(), rng.choice(["off", "off", "10m"]).unwrap());
         let (stack, room) = engines.block_on(async {
             let stack = TestStack::start(
                 &platform,
@@ -100,8 +101,12 @@ impl Simulation {
                 &[("POSTROOM_STORE_MAX_RETRIES", retries)],
             )
             .await;
-            stack.ensure_room(&"feedback".parse().unwrap()).await.unwrap();
-            let room = stack.table.rooms().await.unwrap().remove(0);
+            let settings = RoomSettings {
+                hold: Some(hold.parse().unwrap()),
+                grace: Some(grace.parse().unwrap()),
+                ..RoomSettings::default()
+            };
+            let room = stack.ops.create_room(&"feedback".parse().unwrap(), &settings).await.unwrap();
             (stack, room)
         });
         let (for_aws, for_members) = (gate.clone(), gate.clone());
@@ -113,14 +118,16 @@ impl Simulation {
             outbound: Arc::new(move |_| Ok(Arc::new(for_members.clone()))),
         };
         Self {
+            model: Model::new(room.hold_seconds, room.grace_seconds),
+            loses_probes: rng.bool(),
             members: SimulatedMembers::new(room.actor_document(&stack.base_url), &mut rng),
             workload: engines.block_on(Workload::new(&stack, &wiring, &gate, room)),
             fault_rate: rng.choice([0, 4, 8, 15]).unwrap(),
             stream: StreamReader::new(&stack),
-            model: Model::default(),
             tasks: BTreeMap::new(),
             last_task: 0,
             waiting: Vec::new(),
+            overtaken: None,
             http: http_connector(),
             report: Report { tally: Tally::new(), trace: Vec::new() },
             rng,
@@ -139,7 +146,18 @@ impl Simulation {
         if wants_more && self.start_something() {
             return true;
         }
-        if self.waiting.is_empty() {
+        let is_idle = self.waiting.is_empty();
+        let has_waited = |(_, steps): &mut (_, usize)| {
+            *steps -= 1;
+            *steps == 0 || is_idle
+        };
+        if let Some(((task, request), _)) = self.overtaken.take_if(has_waited) {
+            if !request.is_abandoned() {
+                self.let_through(task, request);
+            }
+            return true;
+        }
+        if is_idle {
             let next = self
                 .clock
                 .until_next_timer()
@@ -151,6 +169,10 @@ impl Simulation {
         // Now and then a stall long enough to time the waiting calls out.
         let pause = if self.fault_rate > 0 && self.rng.u16(..500) == 0 { 5_000 } else { self.rng.u64(..20) };
         let (task, request) = self.waiting.swap_remove(self.rng.usize(..self.waiting.len()));
+        if self.overtaken.is_none() && request.is_update() && self.rng.u8(..3) == 0 {
+            self.overtaken = Some(((task, request), self.rng.usize(1..150)));
+            return true;
+        }
         let is_killed = self.rng.u16(..400) < u16::from(self.fault_rate);
         // A killed handler's call may or may not have got out.
         if !is_killed || self.rng.bool() {
@@ -168,7 +190,7 @@ impl Simulation {
     pub(super) fn spawn(&mut self, work: Work, future: LocalBoxFuture<'static, Ended>) {
         self.last_task += 1;
         self.model.task_started(self.last_task);
-        self.tasks.insert(self.last_task, Task { work, future, woken: Arc::new(Woken(true.into())) });
+        self.tasks.insert(self.last_task, Task { work, future: Polled::new(future) });
     }
 
     pub(super) fn running(&self, is_of_kind: impl Fn(&Work) -> bool) -> usize {
@@ -180,11 +202,9 @@ impl Simulation {
     }
 
     fn poll_tasks(&mut self) {
-        while let Some((&id, task)) =
-            self.tasks.iter_mut().find(|(_, task)| task.woken.0.swap(false, Ordering::SeqCst))
+        while let Some((id, polled)) =
+            self.tasks.iter_mut().find_map(|(&id, task)| Some((id, task.future.poll_if_woken()?)))
         {
-            let polled =
-                task.future.as_mut().poll(&mut Context::from_waker(&Waker::from(task.woken.clone())));
             self.waiting.extend(self.gate.take_arrivals().into_iter().map(|request| (id, request)));
             if let Poll::Ready(ended) = polled {
                 let work = self.tasks.remove(&id).unwrap().work;
@@ -214,15 +234,17 @@ impl Simulation {
                     self.members.read(&to, &request, self.clock.now()),
                     self.members.answer(&to, &mut self.rng),
                 );
+                let (delay, now) = (self.members.delay(&to, &answer, &mut self.rng), self.clock.now());
+                let span = now.millis()..(now + delay).millis();
                 self.model.member_answered(
                     task,
                     to.as_str(),
                     &broadcast.id,
                     &broadcast.authors_bytes,
                     said,
-                    self.clock.now().millis(),
+                    span,
                 );
-                reply.send(answer).unwrap();
+                reply.send((delay, answer)).unwrap();
                 format!("{to} answers {} with {said:?}", broadcast.id)
             }
             Request::Outbound(request, reply) => {
@@ -231,7 +253,7 @@ impl Simulation {
                 if of == self.workload.room_url && document.status == 200 {
                     self.model.rooms_document_served(task);
                 }
-                reply.send(Ok(document)).unwrap();
+                reply.send((Duration::ZERO, Ok(document))).unwrap();
                 format!("fetches {of}")
             }
         };
@@ -256,7 +278,7 @@ impl Simulation {
         });
         match call.operation.as_str() {
             "SendMessageBatch" => self.collect_messages(call.body["QueueUrl"].as_str().unwrap()),
-            "PutItem" | "UpdateItem" | "TransactWriteItems" => self.observe_commit(task),
+            "PutItem" | "UpdateItem" | "DeleteItem" | "TransactWriteItems" => self.observe_commit(task),
             _ => {}
         }
         let status = outcome.as_ref().map(|answer| answer.status().as_u16()).ok();
@@ -273,7 +295,7 @@ impl Simulation {
                 AwsFault::Cancelled("TransactionConflict"),
                 AwsFault::Cancelled("ThrottlingError"),
             ],
-            "PutItem" | "UpdateItem" => {
+            "PutItem" | "UpdateItem" | "DeleteItem" => {
                 &[AwsFault::AppliedThen500, AwsFault::Error(400, "TransactionConflictException")]
             }
             "SendMessageBatch" => &[AwsFault::AppliedThen500, AwsFault::PartialBatch],
@@ -291,7 +313,7 @@ impl Simulation {
     /// Calls go through one at a time, so whatever is new in the stream is this call's doing.
     pub(super) fn observe_commit(&mut self, task: TaskId) {
         let records = self.engines.block_on(self.stream.read()).unwrap();
-        self.model.committed(task, &records);
+        self.model.committed(task, &records, self.clock.now().millis());
         self.workload.take_records(records);
     }
 }

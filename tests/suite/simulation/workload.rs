@@ -8,8 +8,8 @@ use aws_sdk_sqs::types::Message;
 use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use futures::FutureExt;
 use http::Request;
-use postroom_core::ban::BanTarget;
-use postroom_core::delivery::job::{Job, Lane};
+use postroom_core::delivery::job::Lane;
+use postroom_core::delivery::message::{self, Purpose};
 use postroom_core::ids::PostId;
 use postroom_core::posta::SIGNATURE_HEADER;
 use postroom_core::posta::payload::PayloadJson;
@@ -25,9 +25,10 @@ use postroom_stack::template::StreamSettings;
 use postroom_stack::{Function, Wiring};
 use serde_json::{Value, json};
 
-use super::gate::{Gate, GatedAws, TaskId};
+use super::operator::Command;
 use super::scheduler::Simulation;
 use crate::harness::due_time;
+use crate::harness::gate::{Gate, GatedAws, TaskId};
 use crate::harness::stack::TestStack;
 
 const ACTIONS: usize = 40;
@@ -35,9 +36,26 @@ const POISON: &str = "not a job";
 
 pub enum Work {
     Post(PostId),
-    Command,
+    Command(Command),
     Records(Vec<Value>),
-    Jobs(Rc<Deliver>, Vec<String>),
+    Jobs(Rc<Deliver>, Vec<Queued>),
+}
+
+/// A message keeps its id when it comes again.
+#[derive(Clone)]
+pub struct Queued {
+    id: usize,
+    body: String,
+}
+
+impl Queued {
+    /// The member and the purpose, if it is a probe job.
+    fn probe(&self) -> Option<(String, Purpose)> {
+        match message::Message::decode(&self.body).ok()? {
+            message::Message::Probe(probe) => Some((probe.member.url.to_string(), probe.purpose)),
+            message::Message::Job(_) => None,
+        }
+    }
 }
 
 pub enum Ended {
@@ -51,7 +69,10 @@ pub enum Ended {
 pub struct Workload {
     pub room_url: ParticipantUrl,
     room: Room,
-    ops: Ops,
+    pub ops: Ops,
+    pub unfinished_resumes: Vec<Command>,
+    pub has_lost_a_probe: bool,
+    last_message: usize,
     actions_done: usize,
     /// Person, id and payload.
     envelopes: Vec<(usize, String, PayloadJson)>,
@@ -60,7 +81,7 @@ pub struct Workload {
     stream: StreamSettings,
     records: Vec<Value>,
     triggers: [QueueTrigger; 2],
-    messages: Vec<(Timestamp, String)>,
+    messages: Vec<(Timestamp, Queued)>,
     idle_instances: Vec<Rc<Deliver>>,
 }
 
@@ -72,13 +93,16 @@ impl Workload {
             room_url: room.name.url_under(&stack.base_url),
             room,
             ops: Ops::new(&postroom_ops::Config::from_settings(&stack.settings).unwrap(), &aws),
+            unfinished_resumes: Vec::new(),
+            has_lost_a_probe: false,
+            last_message: 0,
             actions_done: 0,
             envelopes: Vec::new(),
             gateway: Gateway::new(stack, wiring).await.unwrap(),
             fanout: stack.fanout(wiring).await.unwrap(),
             stream: stack.template.stream().unwrap(),
             records: Vec::new(),
-            triggers: [Lane::First, Lane::Retry].map(|lane| QueueTrigger::new(stack, lane).unwrap()),
+            triggers: [Lane::Prompt, Lane::Slow].map(|lane| QueueTrigger::new(stack, lane).unwrap()),
             messages: Vec::new(),
             idle_instances: Vec::new(),
         }
@@ -86,6 +110,11 @@ impl Workload {
 
     pub fn take_records(&mut self, records: Vec<Value>) {
         self.records.extend(records.into_iter().filter(|record| self.stream.passes(record)));
+    }
+
+    fn queue(&mut self, due: Timestamp, body: &str) {
+        self.last_message += 1;
+        self.messages.push((due, Queued { id: self.last_message, body: body.to_owned() }));
     }
 
     pub fn until_next_due(&self, now: Timestamp) -> Option<Duration> {
@@ -103,11 +132,11 @@ impl Simulation {
 
     fn start_action(&mut self) -> bool {
         if self.workload.actions_done == ACTIONS
-            || self.running(|work| matches!(work, Work::Post(_) | Work::Command)) >= 3
+            || self.running(|work| matches!(work, Work::Post(_) | Work::Command(_))) >= 3
         {
             return false;
         }
-        let (action, people) = (self.workload.actions_done, self.members.people.len());
+        let (action, people) = (self.workload.actions_done, self.members.people.len() - 1);
         self.workload.actions_done += 1;
         // Sometimes time passes first, so that retries fall among the later actions.
         if self.running(|_| true) == 0 && self.rng.bool() {
@@ -117,21 +146,21 @@ impl Simulation {
             (if action < people { action } else { self.rng.usize(..people) }, action.to_string());
         match if action < people { 0 } else { self.rng.u8(..100) } {
             0..8 => self.post((person, id, PayloadJson::join())),
-            8..64 => self.post((person, id, PayloadJson::text("hello"))),
-            64..72 => self.post((person, id, PayloadJson::leave())),
-            72..78 => {
+            8..60 => self.post((person, id, PayloadJson::text("hello"))),
+            60..66 => self.post((person, id, PayloadJson::leave())),
+            66..71 => {
                 let earlier = self.rng.choice(self.workload.envelopes.clone()).unwrap();
                 self.post(earlier);
             }
-            78..88 => self.command(person),
-            88..94 => self.members.change_failure_rates(person, &mut self.rng),
+            71..86 => self.command(person),
+            86..94 => self.members.change_failure_rates(person, &mut self.rng),
             94..98 => self.members.room_is_down = !self.members.room_is_down,
             _ => self.poison(),
         }
         true
     }
 
-    fn post(&mut self, (person, id, payload): (usize, String, PayloadJson)) {
+    pub(super) fn post(&mut self, (person, id, payload): (usize, String, PayloadJson)) {
         let (person, workload) = ((person, &self.members.people[person]), &mut self.workload);
         let signed = person.1.sign(&workload.room_url, &id, &payload, self.clock.now());
         let request = Request::post("/feedback")
@@ -150,42 +179,9 @@ impl Simulation {
         self.spawn(Work::Post(post), invocation.boxed_local());
     }
 
-    /// A command may fail or be killed half-way, and nobody runs it again.
-    fn command(&mut self, person: usize) {
-        let ops = self.workload.ops.clone();
-        let (room, url, choice) =
-            (self.workload.room.clone(), self.members.people[person].url.clone(), self.rng.u8(..4));
-        let target = if self.rng.bool() {
-            BanTarget::Url(url.clone())
-        } else {
-            BanTarget::Host(url.hostname().parse().unwrap())
-        };
-        let command = async move {
-            match choice {
-                0 | 1 => {
-                    if let Some(sweep) = ops.ban(&room, target, None).await.ok().and_then(|ban| ban.sweep) {
-                        drop(ops.finish_task(&room.name, &sweep, &()).await);
-                    }
-                }
-                2 => drop(ops.restore(&room, url).await),
-                _ => {
-                    for ban in ops.list_bans(&room).await.unwrap_or_default() {
-                        let target = match ban.kind {
-                            "url" => BanTarget::Url(crate::harness::url(&ban.target)),
-                            _ => BanTarget::Host(ban.target.parse().unwrap()),
-                        };
-                        drop(ops.unban(&room, target).await);
-                    }
-                }
-            }
-            Ended::Done
-        };
-        self.spawn(Work::Command, command.boxed_local());
-    }
-
     fn poison(&mut self) {
         self.note("poison");
-        self.workload.messages.push((self.clock.now(), POISON.to_owned()));
+        self.workload.queue(self.clock.now(), POISON);
         let item = json!({"pk": {"S": "posts#feedback"}, "sk": {"S": format!("text#{}", self.workload.actions_done)}, "type": {"S": "text"}});
         self.engines.block_on(self.stack.put_item(item));
         self.observe_commit(0);
@@ -231,29 +227,43 @@ impl Simulation {
         }
         let messages = &mut self.workload.messages;
         self.rng.shuffle(messages);
-        let batch: Vec<String> = messages
+        let batch: Vec<Queued> = messages
             .extract_if(.., |(due, _)| *due <= now)
             .take(self.rng.usize(1..=3))
             .map(|(_, body)| body)
             .collect();
         if self.rng.u8(..8) == 0 {
-            messages.push((now, batch[0].clone()));
-            self.note("repeated job");
+            // Its sender may have sent it twice, or SQS may hand the very same message out twice.
+            let is_same_message = self.rng.u8(..3) == 0;
+            if is_same_message {
+                messages.push((now, batch[0].clone()));
+            } else {
+                self.workload.queue(now, &batch[0].body);
+            }
+            if let Some((url, _)) = batch[0].probe().filter(|_| is_same_message) {
+                self.model.allow_extra_probe(url);
+            }
+            self.note(if batch[0].probe().is_some() { "repeated probe" } else { "repeated job" });
+        }
+        for (url, purpose) in batch.iter().filter_map(Queued::probe) {
+            if !matches!(purpose, Purpose::Step { .. }) {
+                self.model.allow_extra_probe(url);
+            }
         }
         let idle = self.workload.idle_instances.pop();
         let deliver =
             idle.unwrap_or_else(|| Rc::new(self.engines.block_on(self.stack.deliver(&self.wiring)).unwrap()));
         let messages = batch
             .iter()
-            .enumerate()
-            .map(|(index, body)| Message::builder().message_id(index.to_string()).body(body).build())
+            .map(|queued| Message::builder().message_id(queued.id.to_string()).body(&queued.body).build())
             .collect();
+        let ids: Vec<String> = batch.iter().map(|queued| queued.id.to_string()).collect();
         let (trigger, instance) = (self.workload.triggers[0].clone(), deliver.clone());
         let invocation = async move {
             let (_, failed) = trigger.invoke(&instance, messages).await;
-            Ended::Failed(
-                failed.iter().map(|message| message.message_id().unwrap().parse().unwrap()).collect(),
-            )
+            let has_failed =
+                |index: &usize| failed.iter().any(|message| message.message_id() == Some(&ids[*index]));
+            Ended::Failed((0..ids.len()).filter(has_failed).collect())
         };
         self.spawn(Work::Jobs(deliver, batch), invocation.boxed_local());
         true
@@ -265,12 +275,21 @@ impl Simulation {
         else {
             return;
         };
-        let trigger = &self.workload.triggers[lane];
+        let trigger = self.workload.triggers[lane].clone();
         loop {
             let messages = self.engines.block_on(trigger.receive(0)).unwrap();
-            self.workload
-                .messages
-                .extend(messages.iter().map(|message| (due_time(message), message.body.clone().unwrap())));
+            for message in &messages {
+                self.workload.queue(due_time(message), message.body().unwrap());
+                let is_step = matches!(
+                    self.workload.messages.last().unwrap().1.probe(),
+                    Some((_, Purpose::Step { .. }))
+                );
+                if is_step && self.loses_probes && self.rng.u8(..6) == 0 {
+                    self.workload.messages.pop();
+                    self.workload.has_lost_a_probe = true;
+                    self.note("lost probe");
+                }
+            }
             if messages.len() < trigger.settings.batch_size {
                 return;
             }
@@ -281,7 +300,10 @@ impl Simulation {
     pub(super) fn ended(&mut self, task: TaskId, work: Work, ended: Ended) {
         let has_failed = |index: usize| !matches!(&ended, Ended::Failed(failed) if !failed.contains(&index));
         match work {
-            Work::Command => {}
+            Work::Command(resume @ Command::Resume(_)) if matches!(ended, Ended::Killed) => {
+                self.workload.unfinished_resumes.push(resume)
+            }
+            Work::Command(_) => {}
             Work::Post(post) => {
                 if let Ended::Answered(status) = ended {
                     self.model.ingest_answered(post.as_str(), status);
@@ -295,19 +317,21 @@ impl Simulation {
                     .map(|(_, record)| record),
             ),
             Work::Jobs(instance, batch) => {
-                let post_of = |body: &String| Job::decode(body).ok().map(|job| job.post.id);
-                let again: Vec<&String> = batch
+                let post_of = |queued: &Queued| {
+                    Some(message::Message::decode(&queued.body).ok()?.as_job()?.post.id.to_string())
+                };
+                let again = batch
                     .iter()
                     .enumerate()
-                    .filter(|(index, body)| has_failed(*index) && *body != POISON)
-                    .map(|(_, body)| body)
-                    .collect();
-                for post in batch
-                    .iter()
-                    .filter_map(post_of)
-                    .filter(|post| again.iter().all(|body| post_of(body).as_ref() != Some(post)))
-                {
-                    self.model.acknowledged(task, post.as_str());
+                    .filter(|(index, queued)| has_failed(*index) && queued.body != POISON);
+                let again: Vec<&Queued> = again.map(|(_, queued)| queued).collect();
+                let failed_probes: Vec<String> =
+                    again.iter().filter_map(|queued| Some(queued.probe()?.0)).collect();
+                let failed_posts: Vec<String> = again.iter().copied().filter_map(post_of).collect();
+                self.model.acknowledged(task, &failed_posts, &failed_probes);
+                for url in failed_probes {
+                    self.model.allow_extra_probe(url);
+                    self.note(if matches!(ended, Ended::Killed) { "killed probe" } else { "failed probe" });
                 }
                 let due = self.clock.now() + Duration::from_secs(self.rng.u64(1..360));
                 self.workload.messages.extend(again.into_iter().map(|body| (due, body.clone())));

@@ -86,12 +86,13 @@ impl Chat {
 
         let client = posting_client(&tls)?;
         let post = async |payload: PayloadJson| {
-            participant::post(
-                &client,
-                room,
-                me.sign(room, &platform.random.token(), &payload, platform.now()),
-            )
-            .await
+            let signed = me.sign(room, &platform.random.token(), &payload, platform.now());
+            if let Some(removal) = participant::post(&client, room, signed).await? {
+                note(&format!(
+                    "The room had removed you, so you may have missed texts ({removal}). You are a member again."
+                ));
+            }
+            Ok(())
         };
         let talk = async {
             post(PayloadJson::join()).await?;

@@ -10,7 +10,7 @@ use self::stack::{DemoMember, DemoStack};
 use crate::output::say;
 use crate::terminal_log;
 
-const TIME_LIMIT: Duration = Duration::from_secs(14);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub async fn run() -> Result<()> {
     terminal_log::start_quietly(tracing::Level::ERROR)?;
@@ -65,6 +65,24 @@ async fn play() -> Result<()> {
     hears(&mut bob, 204).await?;
     post(&demo, &bob, "Welcome back!").await?;
     hears(&mut carol, 204).await?;
+
+    scene("6. A member that is down is held, and catches up when it is back")?;
+    bob.set_down(true);
+    tell("Bob's server goes down")?;
+    let missed = ["Lunch is at noon.", "It has moved to one.", "Bring a coat.", "See you there."];
+    for text in missed {
+        post(&demo, &alice, text).await?;
+        hears(&mut carol, 204).await?;
+    }
+    demo.await_state(&bob, "held", missed.len()).await?;
+    tell("Bob is held: four posts wait for him, and the room only probes him now and then")?;
+    bob.set_down(false);
+    tell("Bob's server is back, and the next probe finds that out")?;
+    for _ in missed {
+        hears(&mut bob, 204).await?;
+    }
+    demo.await_state(&bob, "active", 0).await?;
+    tell("Bob has caught up, and has lost nothing")?;
 
     scene("All of that happened. Next: `postroom dev`, and `postroom chat` in two terminals.")
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -12,6 +13,7 @@ use postroom_core::ids::RoomName;
 use postroom_core::posta::keys::Encoded;
 use postroom_core::posta::payload::{Payload, PayloadJson};
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_ops::room_settings::RoomSettings;
 use postroom_outbound::SystemResolver;
 use postroom_outbound::posta::Directory;
 use postroom_runtime::metrics::NoMetrics;
@@ -47,6 +49,7 @@ struct MemberState {
     inbox: Inbox,
     platform: Platform,
     script: Mutex<VecDeque<u16>>,
+    is_down: AtomicBool,
     heard: UnboundedSender<Result<Heard>>,
 }
 
@@ -67,6 +70,10 @@ impl DemoStack {
         let gateway = Gateway::new(&stack, &wiring).await?;
         let pollers = Pollers::start(&stack, &wiring, &gateway).await?;
         let room_url = stack.ensure_room(&room).await?;
+        stack
+            .ops
+            .update_room(&room, &RoomSettings { hold: Some("1h".parse()?), ..RoomSettings::default() })
+            .await?;
         Ok(Self {
             room_url,
             room,
@@ -90,6 +97,7 @@ impl DemoStack {
             },
             platform,
             script: Mutex::default(),
+            is_down: false.into(),
             heard: sender,
         });
         let served = state.clone();
@@ -98,6 +106,9 @@ impl DemoStack {
             async move {
                 if request.method().is_safe() {
                     return state.me.serve_document();
+                }
+                if state.is_down.load(Ordering::Relaxed) {
+                    return empty(503);
                 }
                 let heard = state.hear(&request).await;
                 let answer = empty(heard.as_ref().map_or(400, |heard| heard.answered));
@@ -120,7 +131,19 @@ impl DemoStack {
     async fn post(&self, member: &DemoMember, payload: &PayloadJson) -> Result<()> {
         let platform = &self.wiring.platform;
         let signed = member.state.me.sign(&self.room_url, &platform.random.token(), payload, platform.now());
-        participant::post(&self.client, &self.room_url, signed).await
+        participant::post(&self.client, &self.room_url, signed).await.map(drop)
+    }
+
+    /// Waits until `member` is in this state, with this many posts in its backlog.
+    pub async fn await_state(&self, member: &DemoMember, state: &str, waiting: usize) -> Result<()> {
+        let room = self.stack.ops.room(&self.room).await?;
+        loop {
+            let details = self.stack.ops.member_report(&room, member.url()).await?.details;
+            if (details.state, details.waiting) == (state, waiting) {
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     }
 
     /// Waits until the table has this failure count for `member`, or no member at all for `None`.
@@ -147,6 +170,11 @@ impl DemoMember {
 
     pub fn url(&self) -> &ParticipantUrl {
         &self.state.me.url
+    }
+
+    /// While it is down, it answers every broadcast with 503 and reports none.
+    pub fn set_down(&self, is_down: bool) {
+        self.state.is_down.store(is_down, Ordering::Relaxed);
     }
 
     /// After these, it answers 204 again.

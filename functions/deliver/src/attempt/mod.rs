@@ -2,41 +2,99 @@
 //! Only the first and the third know the protocol.
 
 mod posta;
+mod recent;
 mod record;
+mod run;
 mod send;
 
+use std::time::Duration;
+
+use futures::future::join_all;
 use postroom_core::delivery::outcome::Reason;
+use postroom_core::delivery::schedule::RetrySchedule;
+use postroom_core::delivery::verdict::Verdict;
 use postroom_core::member::Member;
 use postroom_store::StoreError;
 
 pub use self::posta::Broadcast;
+pub use self::recent::RecentCalls;
+use self::record::Answered;
 pub use self::record::{AttemptResult, Recorder};
-use self::send::NotSent;
-pub use self::send::{Sender, Window};
+pub use self::run::Run;
+pub use self::send::Sender;
 
-/// What the attempts of one job share.
+/// This many 401s for one post are more likely a throttled burst of fetches of our keys than so many broken members.
+const MANY_UNVERIFIED: u32 = 4;
+
+/// How far apart their retries are, so that they make no second burst.
+const SPREAD: Duration = Duration::from_secs(1);
+
+/// What the attempts at one post share.
 pub struct Attempts<'a> {
     pub broadcast: Broadcast<'a>,
     pub sender: &'a Sender,
-    pub window: Window,
     pub recorder: Recorder<'a>,
+    pub schedule: &'a RetrySchedule,
+    pub run: &'a Run,
+}
+
+/// A 401 is recorded only when it is known how many others there were.
+enum Progress {
+    Done(Result<AttemptResult, StoreError>),
+    Unverified(Answered),
 }
 
 impl Attempts<'_> {
-    pub async fn make(&self, member: &Member) -> Result<AttemptResult, StoreError> {
+    /// Calls all of `members` at once, and returns their results in the same order.
+    pub async fn make_all(&self, members: &[Member]) -> Vec<Result<AttemptResult, StoreError>> {
+        let attempts = join_all(members.iter().map(|member| self.make(member))).await;
+        let job = self.recorder.job;
+        let were_many = job.attempt == 1 && self.recorder.recent.unverified(&job.post.id) >= MANY_UNVERIFIED;
+        let is_in_doubt = (were_many || job.marks.doubted) && self.schedule.has_wait_after(job.attempt);
+        let (mut results, mut wait) =
+            (Vec::with_capacity(members.len()), self.schedule.wait_after(job.attempt));
+        for (member, attempt) in members.iter().zip(attempts) {
+            results.push(match attempt {
+                Progress::Done(result) => result,
+                Progress::Unverified(mut answered) => {
+                    if is_in_doubt {
+                        let reason = if let Verdict::Transient { reason, .. } = answered.verdict {
+                            reason
+                        } else {
+                            Reason::ManyUnverified
+                        };
+                        answered.verdict = Verdict::Transient { reason, retry_after: Some(wait) };
+                        wait += SPREAD;
+                    }
+                    Box::pin(self.recorder.record(member, answered)).await
+                }
+            });
+        }
+        results
+    }
+
+    async fn make(&self, member: &Member) -> Progress {
         // The request is prepared once the member's turn has come, so that its timestamp is fresh.
-        let slot = match self.sender.wait_for_slot(&member.url, self.window).await {
+        let slot = match self.sender.wait_for_slot(member.url.host(), self.run).await {
             Ok(slot) => slot,
-            Err(NotSent::OutOfTime) => return Ok(AttemptResult::Untried),
-            Err(NotSent::AnotherCallHung) => {
-                return Ok(AttemptResult::Transient { reason: Reason::AnotherCallHung, retry_after: None });
-            }
+            Err(not_sent) => return Progress::Done(Ok(not_sent)),
         };
         let request = self.broadcast.prepare(member, slot.started);
         let call = self.sender.send(slot, request).await;
         let verdict = self.broadcast.classify(&call);
-        self.sender.note_result(&member.url, &call, &verdict);
-        let verdict = self.broadcast.rule_out_own_fault(verdict).await;
-        self.recorder.record(member, verdict, call.was_slow()).await
+        self.run.note(verdict == Verdict::Delivered);
+        let answered = |verdict| Answered {
+            verdict,
+            at: call.ended,
+            was_slow: call.was_slow(),
+            took_others: self.run.has_succeeded(),
+        };
+        if let Verdict::Unverified(_) = verdict {
+            if self.recorder.job.attempt == 1 {
+                self.recorder.recent.add_unverified(&self.recorder.job.post.id);
+            }
+            return Progress::Unverified(answered(self.broadcast.rule_out_own_fault(verdict).await));
+        }
+        Progress::Done(self.recorder.record(member, answered(verdict)).await)
     }
 }

@@ -1,44 +1,32 @@
 //! The second stage: making the call, within the instance's limits and the job's time.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
 
+use lru::LruCache;
+use parking_lot::Mutex;
 use postroom_core::delivery::outcome::Fault;
-use postroom_core::delivery::verdict::Verdict;
+use postroom_core::health::SLOW_CALL;
 use postroom_core::time::Timestamp;
-use postroom_core::url::ParticipantUrl;
-use postroom_outbound::{CallLimiter, CallPermit, HttpClient, Request, Response};
+use postroom_outbound::{CallLimiter, CallPermit, HttpClient, MAX_CALLS, Request, Response};
 use postroom_runtime::platform::Platform;
 
-use crate::hanging::HungCalls;
-
-/// A member that takes this long is sent its next posts from the retry queue, where it holds
-/// up nobody who is prompt.
-const SLOW: Duration = Duration::from_secs(5);
+use super::record::AttemptResult;
+use super::run::Run;
 
 pub struct Sender {
     client: Arc<dyn HttpClient>,
     platform: Platform,
     limiter: CallLimiter,
-    hung_calls: HungCalls,
-}
-
-/// When a job's calls may be made.
-#[derive(Debug, Clone, Copy)]
-pub struct Window {
-    pub due_since: Timestamp,
-    pub start_by: Timestamp,
+    /// The hosts whose latest call was slow, and when it ended.
+    slow_hosts: Mutex<LruCache<String, Timestamp>>,
 }
 
 /// Permission to make one call now.
-pub struct Slot {
+pub struct Slot<'a> {
     pub started: Timestamp,
+    host: &'a str,
     _permit: CallPermit,
-}
-
-pub enum NotSent {
-    OutOfTime,
-    AnotherCallHung,
 }
 
 pub struct Call {
@@ -49,36 +37,39 @@ pub struct Call {
 
 impl Call {
     pub fn was_slow(&self) -> bool {
-        self.ended.since(self.started) >= SLOW
+        self.ended.since(self.started) >= SLOW_CALL
     }
 }
 
 impl Sender {
     pub fn new(client: Arc<dyn HttpClient>, platform: Platform) -> Self {
-        Self { client, platform, limiter: CallLimiter::default(), hung_calls: HungCalls::default() }
+        let slow_hosts = LruCache::sparse(const { NonZeroUsize::new(MAX_CALLS).expect("not zero") }).into();
+        Self { client, platform, limiter: CallLimiter::default(), slow_hosts }
     }
 
-    pub async fn wait_for_slot(&self, url: &ParticipantUrl, window: Window) -> Result<Slot, NotSent> {
-        let permit = self.limiter.acquire(url.host()).await;
+    /// The error says why no call is to be made.
+    pub async fn wait_for_slot<'a>(&self, host: &'a str, run: &Run) -> Result<Slot<'a>, AttemptResult> {
+        let asked = self.platform.now();
+        let permit = self.limiter.acquire(host).await;
         let started = self.platform.now();
-        if started > window.start_by || self.platform.shutdown.is_cancelled() {
-            Err(NotSent::OutOfTime)
-        } else if self.hung_calls.should_skip(url, window.due_since, started) {
-            Err(NotSent::AnotherCallHung)
+        // One round of slow calls speaks for everyone who waited behind it.
+        if self.slow_hosts.lock().peek(host).is_some_and(|&ended| ended > asked) {
+            Err(AttemptResult::SlowHost)
+        } else if !run.may_start_call(started) || self.platform.shutdown.is_cancelled() {
+            Err(AttemptResult::OutOfTime)
         } else {
-            Ok(Slot { started, _permit: permit })
+            Ok(Slot { started, host, _permit: permit })
         }
     }
 
-    pub async fn send(&self, slot: Slot, request: Request) -> Call {
+    pub async fn send(&self, slot: Slot<'_>, request: Request) -> Call {
         let response = self.client.send(request).await;
-        Call { response, started: slot.started, ended: self.platform.now() }
-    }
-
-    pub fn note_result(&self, url: &ParticipantUrl, call: &Call, verdict: &Verdict) {
-        match verdict {
-            Verdict::Transient { .. } if call.was_slow() => self.hung_calls.add(url, call.ended),
-            _ => self.hung_calls.forget(url),
+        let call = Call { response, started: slot.started, ended: self.platform.now() };
+        if call.was_slow() {
+            self.slow_hosts.lock().put(slot.host.to_owned(), call.ended);
+        } else {
+            self.slow_hosts.lock().pop(slot.host);
         }
+        call
     }
 }

@@ -1,7 +1,10 @@
 //! The rule that removes a member on its third permanent failure in a row.
 
+use std::time::Duration;
+
 use crate::ids::PostId;
 use crate::member::Member;
+use crate::time::Timestamp;
 
 /// The failure after this many removes the member, so no higher count is ever stored.
 pub const TOLERATED_FAILURES: u8 = 2;
@@ -19,10 +22,21 @@ impl FailureStep {
     ///
     /// If a success has reset the counter in the meantime, the failure is ignored. Counting it
     /// again could count it twice, because a write that seemed to fail may have applied.
-    pub fn of(current: &Member, attempted: &Member, post: &PostId) -> Self {
+    ///
+    /// Under a `grace`, failures count only if they are half of it apart.
+    pub fn of(
+        current: &Member,
+        attempted: &Member,
+        post: &PostId,
+        grace: Option<Duration>,
+        now: Timestamp,
+    ) -> Self {
+        let is_too_soon =
+            grace.zip(current.counted_at).is_some_and(|(grace, last)| now.since(last) < grace / 2);
         if current.membership != attempted.membership
             || current.streak != attempted.streak
             || current.counted.contains(post)
+            || (is_too_soon && current.consecutive_perm_failures > 0)
         {
             Self::Ignore
         } else if current.consecutive_perm_failures < TOLERATED_FAILURES {

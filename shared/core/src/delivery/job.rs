@@ -1,10 +1,7 @@
 //! Jobs: one attempt at one post for a few members. A job is one queue message.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
-use crate::format::{Kind, UnknownVersion, Versioned};
 use crate::ids::{JobId, MembershipId};
 use crate::member::Member;
 use crate::post::PostRef;
@@ -14,10 +11,10 @@ use crate::url::ParticipantUrl;
 /// The queue that a job travels on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
-    /// First attempts at members that answer promptly.
-    First,
-    /// Everything that must not crowd those out: retries, replays and slow members.
-    Retry,
+    /// First attempts, retries, and probes of members that answer promptly.
+    Prompt,
+    /// Everything that may take long, and must not crowd those out: slow members, crowded hosts and replays.
+    Slow,
 }
 
 /// One membership of one URL.
@@ -45,32 +42,30 @@ pub struct Job {
     /// When this attempt was first put off for lack of time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub postponed_since: Option<Timestamp>,
+    #[serde(flatten)]
+    pub marks: Marks,
     pub members: Vec<Recipient>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum JobDecodeError {
-    /// Holds no part of the message, which may be anything and ends up in logs.
-    #[error("the message is not a job (line {line}, column {column})")]
-    Shape { line: usize, column: usize },
-    #[error(transparent)]
-    Version(#[from] UnknownVersion),
+/// What a post's attempts at a member carry from one to the next.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marks {
+    /// When an operator sent the post again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replayed_at: Option<Timestamp>,
+    /// Many members answered 401 at once, so a 401 is not counted until the retries are spent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub doubted: bool,
+    /// It failed while the member took other posts, so those go first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
 }
 
-#[derive(Serialize)]
-struct Message<'a> {
-    v: u32,
-    #[serde(flatten)]
-    job: &'a Job,
-}
-
-#[derive(Deserialize)]
-struct Version {
-    v: u32,
-}
-
-impl Versioned for Job {
-    const KIND: Kind = Kind::Job;
+impl Marks {
+    /// When the post's hold began.
+    pub fn waiting_since(&self, post: &PostRef) -> Timestamp {
+        self.replayed_at.unwrap_or(post.received_at)
+    }
 }
 
 impl Job {
@@ -79,7 +74,15 @@ impl Job {
     pub fn new(origin: &str, post: &PostRef, attempt: u32, members: Vec<Recipient>) -> Self {
         let listed = members.iter().flat_map(|member| [member.url.as_str(), member.membership.as_str()]);
         let id = JobId::derive([origin].into_iter().chain(listed));
-        Self { id, post: post.clone(), attempt, not_before: None, postponed_since: None, members }
+        Self {
+            id,
+            post: post.clone(),
+            attempt,
+            not_before: None,
+            postponed_since: None,
+            marks: Marks::default(),
+            members,
+        }
     }
 
     /// First attempts for all of `members`, keeping neighbours together.
@@ -87,24 +90,8 @@ impl Job {
         members.chunks(size.max(1)).map(|chunk| Self::new(origin, post, 1, chunk.to_vec())).collect()
     }
 
-    /// When this attempt could first have been made.
-    pub fn due_since(&self) -> Timestamp {
-        self.not_before.unwrap_or(self.post.received_at)
-    }
-
-    /// How long it is until the job is due.
-    pub fn wait(&self, now: Timestamp) -> Duration {
-        self.not_before.map_or(Duration::ZERO, |due| due.since(now))
-    }
-
-    pub fn encode(&self) -> String {
-        crate::posta::json::to_string(&Message { v: self.version(), job: self })
-    }
-
-    pub fn decode(message: &str) -> Result<Self, JobDecodeError> {
-        let shape =
-            |error: serde_json::Error| JobDecodeError::Shape { line: error.line(), column: error.column() };
-        Self::KIND.check(serde_json::from_str::<Version>(message).map_err(shape)?.v)?;
-        serde_json::from_str(message).map_err(shape)
+    pub fn lane(&self) -> Lane {
+        let is_replay = self.attempt == 1 && self.marks.replayed_at.is_some();
+        if is_replay || self.postponed_since.is_some() { Lane::Slow } else { Lane::Prompt }
     }
 }

@@ -1,9 +1,12 @@
 //! The rules of delivery: who is owed a post, what an answer means, and what follows from it.
 
 pub mod audience;
+pub mod backlog;
 pub mod counter;
 pub mod job;
+pub mod message;
 pub mod outcome;
+pub mod probing;
 pub mod record;
 pub mod removal;
 pub mod schedule;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::delivery::job::{Job, Recipient};
+use crate::delivery::job::{Job, Marks, Recipient};
 use crate::delivery::outcome::{Outcome, Reason};
 use crate::format::{Kind, Versioned};
 use crate::ids::JobId;
@@ -16,6 +16,9 @@ pub struct JobRecord {
     pub job: JobId,
     pub attempt: u32,
     pub finished_at: Timestamp,
+    /// An operator sent the post again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replay: bool,
     /// A bare list, because it is nearly everyone and each kilobyte is a write unit.
     pub delivered: Vec<ParticipantUrl>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -26,8 +29,7 @@ impl Versioned for JobRecord {
     const KIND: Kind = Kind::Record;
 
     fn version(&self) -> u32 {
-        let reasons = self.undelivered.values().filter_map(Outcome::reason);
-        reasons.map(Reason::first_version).max().unwrap_or(1)
+        self.undelivered.values().map(Outcome::first_version).max().unwrap_or(1)
     }
 }
 
@@ -45,7 +47,14 @@ impl JobRecord {
                 undelivered.insert(url, outcome);
             }
         }
-        Self { job: job.id.clone(), attempt: job.attempt, finished_at, delivered, undelivered }
+        Self {
+            job: job.id.clone(),
+            attempt: job.attempt,
+            finished_at,
+            replay: job.marks.replayed_at.is_some(),
+            delivered,
+            undelivered,
+        }
     }
 
     pub fn outcomes(&self) -> impl Iterator<Item = (&ParticipantUrl, Outcome)> {
@@ -68,7 +77,12 @@ impl JobRecord {
         by_due_time
             .into_iter()
             .map(|(due, members)| {
-                let next = Job::new(job.id.as_str(), &job.post, job.attempt, members);
+                let is_doubted = |member: &Recipient| {
+                    self.undelivered[&member.url].reason() == Some(Reason::ManyUnverified)
+                };
+                let marks =
+                    Marks { doubted: job.marks.doubted || members.iter().any(is_doubted), ..job.marks };
+                let next = Job { marks, ..Job::new(job.id.as_str(), &job.post, job.attempt, members) };
                 match due {
                     Some(_) => Job { attempt: job.attempt.saturating_add(1), not_before: due, ..next },
                     None => Job {

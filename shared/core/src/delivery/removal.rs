@@ -1,13 +1,18 @@
 //! The record of a membership that ended against the member's will.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::outcome::Reason;
 use crate::format::{Kind, Versioned};
-use crate::ids::PostId;
+use crate::ids::{MembershipId, PostId};
 use crate::member::Member;
 use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
+
+/// On the answer to the post by which a removed member joins again: when and why it was removed.
+pub const REMOVED_HEADER: &str = "postroom-removed";
 
 /// Who was removed, when and why.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,29 +21,89 @@ pub struct Removal {
     pub joined_at: Timestamp,
     pub removed_at: Timestamp,
     pub cause: RemovalCause,
+    /// Names the backlog that it had. Absent in the first release's records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub membership: Option<MembershipId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RemovalCause {
-    /// The only cause that can be undone.
     Failures {
         posts: Vec<PostId>,
         last: Reason,
     },
+    Unreachable {
+        since: Timestamp,
+        last: Reason,
+    },
+    /// The only cause that cannot be undone.
     Operator,
+}
+
+/// The end of one membership. These stay on record when the member comes back.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Departure {
+    pub joined_at: Timestamp,
+    pub ended_at: Timestamp,
+    /// Absent for a leave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removal: Option<RemovalCause>,
 }
 
 impl Versioned for Removal {
     const KIND: Kind = Kind::Removal;
+
+    fn version(&self) -> u32 {
+        if matches!(self.cause, RemovalCause::Unreachable { .. }) { 2 } else { 1 }
+    }
+}
+
+impl Versioned for Departure {
+    const KIND: Kind = Kind::Departure;
 }
 
 impl Removal {
     pub fn new(member: &Member, removed_at: Timestamp, cause: RemovalCause) -> Self {
-        Self { url: member.url.clone(), joined_at: member.joined_at, removed_at, cause }
+        Self {
+            url: member.url.clone(),
+            joined_at: member.joined_at,
+            removed_at,
+            cause,
+            membership: Some(member.membership.clone()),
+            failing_since: member.health.failing.as_ref().map(|failing| failing.since),
+        }
     }
 
     pub fn is_automatic(&self) -> bool {
-        matches!(self.cause, RemovalCause::Failures { .. })
+        self.cause != RemovalCause::Operator
     }
+
+    pub fn departure(&self) -> Departure {
+        Departure { joined_at: self.joined_at, ended_at: self.removed_at, removal: Some(self.cause.clone()) }
+    }
+}
+
+impl fmt::Display for RemovalCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failures { last, .. } => write!(f, "three posts failed; the last time it {last}"),
+            Self::Unreachable { since, last } => {
+                write!(f, "no call had succeeded since {since}; the last time: {last}")
+            }
+            Self::Operator => f.write_str("removed by an operator"),
+        }
+    }
+}
+
+/// Since when someone with these departures has been a member, or out only through a removal.
+/// A leave gives up all that came before it.
+pub fn owed_since(departures: &[Departure]) -> Option<Timestamp> {
+    let last_leave =
+        departures.iter().filter(|ended| ended.removal.is_none()).map(|ended| ended.ended_at).max();
+    let removals =
+        departures.iter().filter(|ended| ended.removal.is_some() && Some(ended.joined_at) >= last_leave);
+    removals.map(|ended| ended.joined_at).min()
 }

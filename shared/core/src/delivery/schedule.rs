@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use crate::delivery::job::Job;
 use crate::delivery::outcome::{Outcome, Reason};
+use crate::room::Room;
 use crate::time::{DAY, Timestamp};
 
 /// The longest `Retry-After` that is honoured in full.
 pub const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
 
-/// How long an attempt may be put off for lack of time. Deliver feeds its own queue, and
-/// this is what ends that chain.
+/// How long an attempt may be put off for lack of time.
 pub const MAX_POSTPONEMENT: Duration = Duration::from_hours(6);
 
 /// The waits before the second and later attempts.
@@ -26,28 +26,72 @@ impl Default for RetrySchedule {
 }
 
 impl RetrySchedule {
-    /// The outcome of a transient failure of `attempt`. A member may lengthen the wait, never shorten it.
-    pub fn after_transient(
-        &self,
-        attempt: u32,
-        reason: Reason,
-        retry_after: Option<Duration>,
-        now: Timestamp,
-    ) -> Outcome {
-        let asked = retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
-        match self.0.get(attempt.saturating_sub(1) as usize) {
-            Some(&wait) => Outcome::Retrying { reason, at: now + wait.max(asked) },
-            None => Outcome::GaveUp(reason),
-        }
+    /// The wait after this attempt, counting from 1. Past the schedule's end, its last wait repeats.
+    pub fn wait_after(&self, attempt: u32) -> Duration {
+        let wait = self.0.get(attempt.saturating_sub(1) as usize).copied();
+        wait.unwrap_or_else(|| self.0.last().copied().unwrap_or_default().max(Duration::from_secs(1)))
+    }
+
+    pub fn has_wait_after(&self, attempt: u32) -> bool {
+        attempt as usize <= self.0.len()
+    }
+
+    /// The waits that come before this attempt, as far as the schedule goes.
+    fn waits_before(&self, attempt: u32) -> Duration {
+        self.0.iter().take(attempt.saturating_sub(1) as usize).sum()
     }
 }
 
-/// The outcome for a member whose turn did not come.
-pub fn after_untried(job: &Job, now: Timestamp) -> Outcome {
-    match job.postponed_since {
-        Some(since) if now.since(since) > MAX_POSTPONEMENT => Outcome::GaveUp(Reason::OutOfTime),
-        _ => Outcome::Postponed,
+/// How long a room's posts wait for a member.
+#[derive(Debug, Clone, Copy)]
+pub struct HoldPolicy<'a> {
+    pub schedule: &'a RetrySchedule,
+    hold: Duration,
+}
+
+/// A call that failed, and may succeed later.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TransientFailure {
+    pub reason: Reason,
+    pub retry_after: Option<Duration>,
+    pub at: Timestamp,
+}
+
+impl TransientFailure {
+    /// What the member asked for, as far as that is honoured.
+    pub fn asked_wait(&self) -> Option<Duration> {
+        self.retry_after.map(|wait| wait.min(MAX_RETRY_AFTER))
     }
+}
+
+impl<'a> HoldPolicy<'a> {
+    pub fn of(room: &Room, schedule: &'a RetrySchedule) -> Self {
+        Self {
+            schedule,
+            hold: room.hold_seconds.map_or(schedule.waits_before(u32::MAX), Duration::from_secs),
+        }
+    }
+
+    pub fn hold_end(&self, waiting_since: Timestamp) -> Timestamp {
+        waiting_since + self.hold
+    }
+
+    /// A member may lengthen the wait, never shorten it. A post whose attempts came late still gets
+    /// those that the schedule has within its hold.
+    pub fn after_transient(&self, job: &Job, failure: &TransientFailure, now: Timestamp) -> Outcome {
+        let has_had_its_attempts = !self.schedule.has_wait_after(job.attempt)
+            || self.schedule.waits_before(job.attempt) >= self.hold;
+        if has_had_its_attempts && failure.at >= self.hold_end(job.marks.waiting_since(&job.post)) {
+            return Outcome::GaveUp(failure.reason);
+        }
+        let wait = self.schedule.wait_after(job.attempt).max(failure.asked_wait().unwrap_or_default());
+        Outcome::Retrying { reason: failure.reason, at: now + wait }
+    }
+}
+
+/// Whether members whose turn did not come should wait in their backlogs, instead of being put off once more.
+pub fn has_been_postponed_too_long(job: &Job, now: Timestamp) -> bool {
+    job.postponed_since.is_some_and(|since| now.since(since) > MAX_POSTPONEMENT)
 }
 
 /// Reads `Retry-After` as seconds or an HTTP date. Anything else counts as absent.

@@ -3,6 +3,9 @@
 
 use std::time::Duration;
 
+use postroom_core::delivery::job::Recipient;
+use postroom_core::delivery::removal::Departure;
+use postroom_core::member::Member;
 use postroom_core::post::{Post, PostKind, PostRef};
 use postroom_core::posta::envelope::VerifiedEnvelope;
 use postroom_core::posta::payload::Payload;
@@ -11,7 +14,7 @@ use postroom_core::time::Timestamp;
 
 use super::rates::{Rate, RateScope, minute_end};
 use super::write::{ABSENT, Action, Condition, EXISTS};
-use super::{Table, bans, keys, members};
+use super::{Table, bans, item, keys, members};
 use crate::error::StoreError;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,6 +23,8 @@ pub enum Acceptance {
         post: PostRef,
         kind: PostKind,
         joined: bool,
+        /// The sender, if it is a member that is down.
+        down: Option<Recipient>,
     },
     Left {
         was_member: bool,
@@ -62,7 +67,10 @@ impl Table {
 
     async fn store_post(&self, room: &Room, verified: &VerifiedEnvelope) -> Tried {
         let sender = verified.sender();
-        let is_member = self.has_member(&room.name, sender).await?;
+        let member = self.get_item(keys::member(&room.name, sender)).await?;
+        let is_member = member.is_some();
+        let member = member.and_then(|item| item::decode::<Member>(item).ok());
+        let down = member.filter(|member| member.health.down().is_some()).as_ref().map(Recipient::from);
         let now = self.now();
         let post = Post::of(&room.name, verified, now);
         let item = self.encode(keys::post(&post.reference(), post.kind), &post, room.expiry(now))?;
@@ -77,7 +85,7 @@ impl Table {
             let [put, count] = self.join_actions(room, sender, now)?;
             actions.extend([(FailedCheck::Raced, put), (FailedCheck::RoomFull, count)]);
         }
-        let stored = Acceptance::Stored { post: post.reference(), kind: post.kind, joined: !is_member };
+        let stored = Acceptance::Stored { post: post.reference(), kind: post.kind, joined: !is_member, down };
         self.commit_envelope(room, verified, now, actions, stored).await
     }
 
@@ -86,14 +94,21 @@ impl Table {
         let sender = verified.sender();
         // Read in this order, one of the two is found even if an operator restores the sender meanwhile.
         let has_removal = self.has_removal(&room.name, sender).await?;
-        if !self.has_member(&room.name, sender).await? {
+        let Some(member) = self.get_item(keys::member(&room.name, sender)).await? else {
             return self.store_strangers_leave(room, verified, has_removal).await;
-        }
+        };
         // A refused leave has no guard, so its time is all that can tell a replay of it.
         if self.refused_leave(&room.name, sender).await? > Some(verified.timestamp().seconds()) {
             return Ok(Some(Acceptance::OutdatedLeave));
         }
-        let actions = members::leave_actions(&room.name, sender, true);
+        let ended_at = self.now();
+        let joined_at = item::numeric(&member, "joined_at").map_or(ended_at, Timestamp::from_millis);
+        let mut actions = members::leave_actions(&room.name, sender, true);
+        actions.push(self.put_departure(
+            &room.name,
+            sender,
+            &Departure { joined_at, ended_at, removal: None },
+        )?);
         let actions = actions.into_iter().map(|action| (FailedCheck::Raced, action)).collect();
         match self
             .commit_envelope(room, verified, self.now(), actions, Acceptance::Left { was_member: true })

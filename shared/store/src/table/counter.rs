@@ -1,6 +1,8 @@
 //! A member's failure counter. Every change is one conditional write, so repeats, concurrent
 //! workers and late outcomes cannot move it twice or move the wrong membership's.
 
+use std::time::Duration;
+
 use aws_sdk_dynamodb::types::AttributeValue;
 use postroom_core::delivery::counter::FailureStep;
 use postroom_core::delivery::outcome::Reason;
@@ -20,7 +22,7 @@ pub enum CountResult {
     /// The count now stored.
     To(u8),
     Removed,
-    /// It was counted before, or a reset or a leave has overtaken it.
+    /// It was counted before, or came too soon, or a reset or a leave has overtaken it.
     Ignored,
 }
 
@@ -31,11 +33,12 @@ impl Table {
         post: &PostRef,
         attempted: &Member,
         reason: Reason,
+        grace: Option<Duration>,
     ) -> Result<CountResult, StoreError> {
         let mut member = attempted.clone();
         for _ in 0..MAX_RACES {
             let posts: Vec<PostId> = member.counted.iter().chain([&post.id]).cloned().collect();
-            let counted = match FailureStep::of(&member, attempted, &post.id) {
+            let counted = match FailureStep::of(&member, attempted, &post.id, grace, self.now()) {
                 FailureStep::Ignore => Some(CountResult::Ignored),
                 FailureStep::Count => self.raise(&post.room, &member, &posts).await?,
                 FailureStep::Remove => {
@@ -65,9 +68,10 @@ impl Table {
     ) -> Result<Option<CountResult>, StoreError> {
         let count = member.consecutive_perm_failures + 1;
         let condition = unchanged(member)
+            .bind(":now", number(self.now().millis()))
             .bind(":raised", number(count))
             .bind(":posts", AttributeValue::L(posts.iter().map(string).collect()));
-        let update = "SET #consecutive_perm_failures = :raised, #counted = :posts";
+        let update = "SET #consecutive_perm_failures = :raised, #counted = :posts, #counted_at = :now";
         Ok(self
             .update(keys::member(room, &member.url), update, condition)
             .await?
@@ -80,19 +84,9 @@ impl Table {
             .bind(":membership", string(&member.membership))
             .bind(":zero", number(0))
             .bind(":one", number(1));
-        let update = "SET #consecutive_perm_failures = :zero, #streak = #streak + :one REMOVE #counted";
+        let update =
+            "SET #consecutive_perm_failures = :zero, #streak = #streak + :one REMOVE #counted, #counted_at";
         self.update(keys::member(room, &member.url), update, condition).await
-    }
-
-    pub async fn set_slow(&self, room: &RoomName, member: &Member, slow: bool) -> Result<(), StoreError> {
-        let condition =
-            Condition::new("#membership = :membership").bind(":membership", string(&member.membership));
-        let (update, condition) = if slow {
-            ("SET #slow = :slow", condition.bind(":slow", AttributeValue::Bool(true)))
-        } else {
-            ("REMOVE #slow", condition)
-        };
-        self.update(keys::member(room, &member.url), update, condition).await.map(drop)
     }
 }
 

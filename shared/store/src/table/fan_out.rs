@@ -1,11 +1,16 @@
-//! The two kinds of item that start a fan-out when they come through the stream: a text,
-//! and the continuation of a fan-out that has done its share.
+//! The items that give fanout work when they come through the stream: a text, the continuation
+//! of a fan-out that has done its page, and word that a member that is down may be back.
 
 use aws_lambda_events::dynamodb::EventRecord;
 use postroom_core::delivery::audience::FanOut;
-use postroom_core::ids::digest;
+use postroom_core::delivery::job::Recipient;
+use postroom_core::delivery::message::{ProbeJob, Purpose};
+use postroom_core::format::{Kind, Versioned};
+use postroom_core::ids::{RoomName, digest};
 use postroom_core::limits::HISTORY;
 use postroom_core::post::{Post, PostKind};
+use postroom_core::time::DAY;
+use serde::{Deserialize, Serialize};
 
 use super::item::{self, Item, string};
 use super::keys::ItemKey;
@@ -16,6 +21,20 @@ use crate::error::StoreError;
 /// The template's stream filter matches on this attribute.
 const TYPE: &str = "type";
 const CONTINUATION: &str = "fanout";
+
+/// Ingest does not talk to the queues, so it asks for a probe through the stream.
+#[derive(Serialize, Deserialize)]
+struct Wake {
+    wake: ProbeJob,
+}
+
+impl Versioned for Wake {
+    const KIND: Kind = Kind::Continuation;
+
+    fn version(&self) -> u32 {
+        2
+    }
+}
 
 /// An item as the stream shows it.
 #[derive(Debug)]
@@ -31,9 +50,16 @@ impl Image {
         item::key_of(&self.0)
     }
 
+    /// The probe that this item asks for, if it is of that kind.
+    pub fn wake(&self) -> Option<ProbeJob> {
+        let item = self.0.contains_key("wake").then(|| self.0.clone())?;
+        item::decode::<Wake>(item).ok().map(|item| item.wake)
+    }
+
     /// The fan-out that this item asks for, if it is of a kind that asks for one.
     pub fn fan_out(self) -> Result<Option<FanOut>, StoreError> {
         match item::text(&self.0, TYPE) {
+            Some(CONTINUATION) if self.0.contains_key("wake") => Ok(None),
             Some(CONTINUATION) => item::decode(self.0).map(Some),
             Some(kind) if kind == PostKind::Text.as_str() => {
                 Ok(Some(FanOut::of(&item::decode::<Post>(self.0)?)))
@@ -52,6 +78,15 @@ impl Table {
     /// Sends a fan-out through the stream once more.
     pub async fn restart_fan_out(&self, fan_out: &FanOut) -> Result<(), StoreError> {
         self.put_continuation(fan_out, &self.retrier.platform.random.token()).await
+    }
+
+    /// Asks for a probe of `member`. It comes through the stream once in a minute, however often it is asked for.
+    pub async fn wake(&self, room: &RoomName, member: Recipient) -> Result<(), StoreError> {
+        let (now, key) = (self.now(), keys::wake(room, &member.membership, self.now().minute()));
+        let wake = Wake { wake: ProbeJob { room: room.clone(), member, purpose: Purpose::Wake } };
+        let mut item = self.encode(key, &wake, Some(now + DAY))?;
+        item.insert(TYPE.to_owned(), string(CONTINUATION));
+        self.put(item, Condition::new(ABSENT)).await.map(drop)
     }
 
     async fn put_continuation(&self, fan_out: &FanOut, name: &str) -> Result<(), StoreError> {

@@ -1,7 +1,8 @@
 //! Where each item lives. These strings are the stored format; `docs/storage.md` has the map.
 
 use postroom_core::ban::BanTarget;
-use postroom_core::ids::{JobId, PostId, RoomName};
+use postroom_core::delivery::job::Job;
+use postroom_core::ids::{MembershipId, PostId, RoomName};
 use postroom_core::post::{PostKind, PostRef};
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
@@ -94,8 +95,34 @@ pub fn guard(room: &RoomName, post: &PostId) -> ItemKey {
 
 pub const RECORD_PREFIX: &str = "job#";
 
-pub fn record(post: &PostRef, job: &JobId) -> ItemKey {
-    key(about_post(&post.room, &post.id), format!("{RECORD_PREFIX}{job}"))
+/// The key names the job's last member. A job's members are neighbours, so the records of one
+/// member lie just after its own URL. A space sorts before all that a URL can hold.
+pub fn record(job: &Job) -> ItemKey {
+    let last = job.members.iter().map(|member| member.url.as_str()).max().unwrap_or_default();
+    key(about_post(&job.post.room, &job.post.id), format!("{RECORD_PREFIX}{last} {}", job.id))
+}
+
+/// It is under `health#`, which deliver's role has been able to write since the first release.
+pub fn backlog(room: &RoomName, membership: &MembershipId) -> String {
+    format!("health#{room}#{membership}")
+}
+
+/// Oldest first.
+pub fn waiting(post: &PostRef, membership: &MembershipId) -> ItemKey {
+    key(backlog(&post.room, membership), format!("{:015}#{}", post.received_at.millis(), post.id))
+}
+
+pub fn departures(room: &RoomName, url: &ParticipantUrl) -> String {
+    format!("removed#{room}#{url}")
+}
+
+pub fn departure(room: &RoomName, url: &ParticipantUrl, ended_at: Timestamp) -> ItemKey {
+    key(departures(room, url), format!("{:015}", ended_at.millis()))
+}
+
+/// One for each membership and minute.
+pub fn wake(room: &RoomName, membership: &MembershipId, minute: u64) -> ItemKey {
+    key(format!("post#{room}#wake#{membership}"), minute)
 }
 
 pub fn continuation(post: &PostRef, name: &str) -> ItemKey {

@@ -76,18 +76,17 @@ impl Table {
         room: &RoomName,
         recipients: &[Recipient],
     ) -> Result<Members, StoreError> {
-        self.members_among(room, recipients, None).await
+        self.members_among(room, recipients, false).await
     }
 
-    /// Those of the current members who have a count above zero.
+    /// Those of the current members who have a count above zero, or are failing.
     pub async fn failing_members(
         &self,
         room: &RoomName,
         recipients: &[Recipient],
     ) -> Result<Vec<Member>, StoreError> {
-        let mut members =
-            self.members_among(room, recipients, Some("consecutive_perm_failures")).await?.readable;
-        members.retain(|member| member.consecutive_perm_failures > 0);
+        let mut members = self.members_among(room, recipients, true).await?.readable;
+        members.retain(|member| member.consecutive_perm_failures > 0 || member.health.failing.is_some());
         Ok(members)
     }
 
@@ -97,7 +96,7 @@ impl Table {
         &self,
         room: &RoomName,
         recipients: &[Recipient],
-        nonzero: Option<&'static str>,
+        only_troubled: bool,
     ) -> Result<Members, StoreError> {
         let wanted: BTreeMap<&str, &Recipient> =
             recipients.iter().map(|member| (member.url.as_str(), member)).collect();
@@ -107,7 +106,7 @@ impl Table {
         let range = Query {
             sort_keys: SortKeys::Between(first.to_owned(), last.to_owned()),
             limit: Some(2 * wanted.len()),
-            nonzero,
+            only_troubled,
             ..Query::of(keys::members(room))
         };
         let Page { mut items, next } = self.page_of_items(&range, None).await?;

@@ -2,10 +2,12 @@
 //! other module holds the operations on one kind of item.
 
 mod accept;
+mod backlog;
 mod bans;
 mod counter;
 mod expiry;
 mod fan_out;
+mod health;
 #[cfg(feature = "test-hooks")]
 mod hooks;
 mod item;
@@ -23,9 +25,11 @@ mod write;
 use std::sync::Arc;
 
 use aws_sdk_dynamodb::Client;
+use postroom_core::format::Kind;
 use postroom_core::time::Timestamp;
 
 pub use self::accept::Acceptance;
+pub use self::backlog::Backlog;
 pub use self::counter::CountResult;
 pub use self::fan_out::Image;
 pub use self::keys::ItemKey;
@@ -35,6 +39,7 @@ pub use self::read::{Page, Pages};
 pub use self::records::JobItems;
 pub use self::removals::Restoration;
 use crate::aws::Aws;
+use crate::error::StoreError;
 use crate::retry::Retrier;
 use crate::writable::Writable;
 
@@ -71,5 +76,10 @@ impl Table {
 
     fn now(&self) -> Timestamp {
         self.retrier.platform.now()
+    }
+
+    /// Fails if the stack's functions could not read this version, for a caller that is about to make several writes.
+    pub fn require_format(&self, kind: Kind, version: u32) -> Result<(), StoreError> {
+        self.writable.require(kind, version)
     }
 }

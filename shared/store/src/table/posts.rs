@@ -89,6 +89,24 @@ impl Table {
         Ok(posts)
     }
 
+    /// The texts from `since` on, oldest first.
+    pub fn texts_since(&self, room: &RoomName, since: Timestamp) -> Pages<'_, Post> {
+        let prefix = keys::post_prefix(PostKind::Text);
+        let sort_keys = SortKeys::Between(format!("{prefix}{:015}", since.millis()), format!("{prefix}~"));
+        self.pages(Query { sort_keys, limit: Some(100), ..Query::of(keys::posts(room)) })
+    }
+
+    /// The posts of one kind that came in one millisecond.
+    pub async fn posts_at(
+        &self,
+        room: &RoomName,
+        kind: PostKind,
+        time: Timestamp,
+    ) -> Result<Vec<Post>, StoreError> {
+        let sort_keys = SortKeys::StartingWith(format!("{}{:015}", keys::post_prefix(kind), time.millis()));
+        self.all(Query { sort_keys, ..Query::of(keys::posts(room)) }).await
+    }
+
     pub async fn set_hidden(&self, post: &Post, hidden: bool) -> Result<(), StoreError> {
         let condition = Condition::new(EXISTS).bind(":hidden", AttributeValue::Bool(hidden));
         self.update(keys::post(&post.reference(), post.kind), "SET #hidden = :hidden", condition)

@@ -41,8 +41,8 @@ pub struct Query {
     pub descending: bool,
     /// For each page. It counts the items looked at, not those returned.
     pub limit: Option<usize>,
-    /// Return only items in which this number is above zero. It saves parsing, not read units.
-    pub nonzero: Option<&'static str>,
+    /// Return only members that have a count or a health. It saves parsing, not read units.
+    pub only_troubled: bool,
 }
 
 impl Query {
@@ -52,7 +52,7 @@ impl Query {
             sort_keys: SortKeys::All,
             descending: false,
             limit: None,
-            nonzero: None,
+            only_troubled: false,
         }
     }
 }
@@ -142,12 +142,11 @@ impl Table {
                 .expression_attribute_values(":first", string(first))
                 .expression_attribute_values(":last", string(last)),
         };
-        let request = match query.nonzero {
-            Some(attribute) => request
-                .filter_expression("#number > :zero")
-                .expression_attribute_names("#number", attribute)
+        let request = match query.only_troubled {
+            true => request
+                .filter_expression("consecutive_perm_failures > :zero OR attribute_exists(health)")
                 .expression_attribute_values(":zero", item::number(0)),
-            None => request,
+            false => request,
         };
         let answer = self.retrier.run("Query", || async { Ok(request.clone().send().await?) }).await?;
         let next =

@@ -1,8 +1,9 @@
 //! Removals: ending a membership against the member's will, the record of it, and undoing it.
 
-use postroom_core::delivery::removal::{Removal, RemovalCause};
+use postroom_core::delivery::removal::{Departure, Removal, RemovalCause};
 use postroom_core::ids::RoomName;
 use postroom_core::limits::HISTORY;
+use postroom_core::member::Member;
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
@@ -31,8 +32,45 @@ impl Table {
         let Some(member) = self.get_item(keys::member(room, url)).await? else { return Ok(false) };
         let removed_at = self.now();
         let joined_at = item::numeric(&member, "joined_at").map_or(removed_at, Timestamp::from_millis);
-        let removal = Removal { url: url.clone(), joined_at, removed_at, cause: RemovalCause::Operator };
+        let cause = RemovalCause::Operator;
+        let removal =
+            Removal { url: url.clone(), joined_at, removed_at, cause, membership: None, failing_since: None };
         self.commit(self.removal_actions(room, &removal, Condition::new(EXISTS))?).await
+    }
+
+    /// Says whether it was removed. It is not if a success has come since `member` was read.
+    pub async fn remove_unreachable(&self, room: &RoomName, member: &Member) -> Result<bool, StoreError> {
+        let Some(failing) = &member.health.failing else { return Ok(false) };
+        let _lock = self.removal_lock.lock().await;
+        let removal = Removal::new(
+            member,
+            self.now(),
+            RemovalCause::Unreachable { since: failing.since, last: failing.last },
+        );
+        let still_failing = Condition::new("#membership = :membership AND #health.#failing.#since = :since")
+            .bind(":membership", item::string(&member.membership))
+            .bind(":since", number(failing.since.millis()));
+        self.commit(self.removal_actions(room, &removal, still_failing)?).await
+    }
+
+    /// Oldest first.
+    pub async fn departures(
+        &self,
+        room: &RoomName,
+        url: &ParticipantUrl,
+    ) -> Result<Vec<Departure>, StoreError> {
+        self.all(Query::of(keys::departures(room, url))).await
+    }
+
+    pub(super) fn put_departure(
+        &self,
+        room: &RoomName,
+        url: &ParticipantUrl,
+        ended: &Departure,
+    ) -> Result<Action, StoreError> {
+        let item =
+            self.encode(keys::departure(room, url, ended.ended_at), ended, Some(ended.ended_at + HISTORY))?;
+        Ok(Action::Put(item, Condition::none()))
     }
 
     pub async fn removal(
@@ -98,6 +136,7 @@ impl Table {
         Ok(vec![
             Action::Delete(keys::member(room, &removal.url), condition),
             Action::Put(record, Condition::none()),
+            self.put_departure(room, &removal.url, &removal.departure())?,
             change_member_count(room, -1, Condition::none()),
         ])
     }

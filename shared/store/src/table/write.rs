@@ -50,7 +50,7 @@ impl Condition {
     }
 }
 
-/// The SDK's six builders have the same setters and no trait in common.
+/// The SDK's seven builders have the same setters and no trait in common.
 macro_rules! with_condition {
     ($builder:expr, $table:expr, $condition:expr, $update:expr) => {
         $builder
@@ -88,6 +88,13 @@ impl Table {
             .set_key(Some(item::of_key(key)))
             .update_expression(update);
         self.retrier.run("UpdateItem", || async { condition_held(request.clone().send().await) }).await
+    }
+
+    /// Whether the condition held.
+    pub(super) async fn delete(&self, key: ItemKey, condition: Condition) -> Result<bool, StoreError> {
+        let request =
+            with_condition!(self.client.delete_item(), self, condition, "").set_key(Some(item::of_key(key)));
+        self.retrier.run("DeleteItem", || async { condition_held(request.clone().send().await) }).await
     }
 
     /// Applies every action or none. Each comes with what its failed condition would mean,

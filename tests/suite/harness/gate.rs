@@ -1,30 +1,42 @@
-//! Every call that a handler makes stops here, until the scheduler lets it through.
+//! Every call that a handler makes stops here, until a scheduler lets it through.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture};
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use futures::channel::oneshot;
+use futures::future::LocalBoxFuture;
 use parking_lot::Mutex;
 use postroom_core::delivery::outcome::Fault;
 use postroom_outbound::{HttpClient, Response};
 use postroom_runtime::clock::Clock;
 use postroom_stack::Function;
 
-use crate::harness::faults::Outcome;
+use super::faults::Outcome;
 
 /// One invocation, or one command of an operator.
 pub type TaskId = usize;
+
+/// An answer, and how long it takes to come.
+pub type Delayed = (Duration, Result<Response, Fault>);
 
 #[derive(Debug)]
 pub enum Request {
     /// From a function, or from an operator.
     Aws(Option<Function>, Box<HttpRequest>, oneshot::Sender<Outcome>),
-    Outbound(Box<postroom_outbound::Request>, oneshot::Sender<Result<Response, Fault>>),
+    Outbound(Box<postroom_outbound::Request>, oneshot::Sender<Delayed>),
 }
 
 impl Request {
+    pub fn is_update(&self) -> bool {
+        let Self::Aws(_, request, _) = self else { return false };
+        request.headers().get("x-amz-target").is_some_and(|target| target.ends_with(".UpdateItem"))
+    }
+
     /// Its caller was killed, or has timed out.
     pub fn is_abandoned(&self) -> bool {
         match self {
@@ -60,10 +72,9 @@ impl Gate {
 #[async_trait]
 impl HttpClient for Gate {
     async fn send(&self, request: postroom_outbound::Request) -> Result<Response, Fault> {
-        let timeout = request.timeout;
-        let answer = self.clone().wait(|reply| Request::Outbound(Box::new(request), reply)).await;
-        if matches!(answer, Err(Fault::Timeout)) {
-            self.clock.timer(timeout).await;
+        let (delay, answer) = self.clone().wait(|reply| Request::Outbound(Box::new(request), reply)).await;
+        if !delay.is_zero() {
+            self.clock.timer(delay).await;
         }
         answer
     }
@@ -78,5 +89,32 @@ impl HttpConnector for GatedAws {
         HttpConnectorFuture::new(
             self.0.clone().wait(move |reply| Request::Aws(caller, Box::new(request), reply)),
         )
+    }
+}
+
+/// A future that a scheduler polls by hand.
+pub struct Polled<T> {
+    future: LocalBoxFuture<'static, T>,
+    woken: Arc<Woken>,
+}
+
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Ordering::SeqCst);
+    }
+}
+
+impl<T> Polled<T> {
+    pub fn new(future: LocalBoxFuture<'static, T>) -> Self {
+        Self { future, woken: Arc::new(Woken(true.into())) }
+    }
+
+    /// `None` if nothing has woken it since it was last polled.
+    pub fn poll_if_woken(&mut self) -> Option<Poll<T>> {
+        let is_woken = self.woken.0.swap(false, Ordering::SeqCst);
+        is_woken
+            .then(|| self.future.as_mut().poll(&mut Context::from_waker(&Waker::from(self.woken.clone()))))
     }
 }

@@ -1,0 +1,144 @@
+//! What the jobs of one invocation share: the instance, bound to the invocation's deadline.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use postroom_core::delivery::job::{Job, Recipient};
+use postroom_core::delivery::outcome::Outcome;
+use postroom_core::delivery::record::JobRecord;
+use postroom_core::delivery::schedule::HoldPolicy;
+use postroom_core::member::Member;
+use postroom_core::post::Post;
+use postroom_core::posta::keys::CryptoError;
+use postroom_core::room::Room;
+use postroom_core::time::Timestamp;
+use postroom_runtime::metrics::Metric;
+use postroom_store::{JobQueues, StoreError, Table};
+use tokio::sync::Semaphore;
+
+use crate::attempt::{Attempts, Broadcast, Recorder, Run};
+use crate::instance::Deliver;
+use crate::own_key::OwnKey;
+
+/// Writes that are made for each member or post, at once. Each takes a connection.
+const WRITES_AT_ONCE: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum JobError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the job's room does not exist")]
+    NoRoom,
+    #[error("the room has no key")]
+    NoKey,
+    #[error(transparent)]
+    Crypto(#[from] CryptoError),
+}
+
+pub struct Invocation<'a> {
+    pub deliver: &'a Deliver,
+    pub table: Table,
+    pub queues: JobQueues,
+    pub start_calls_by: Timestamp,
+    writes: Semaphore,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn new(deliver: &'a Deliver, deadline: Timestamp, start_calls_by: Timestamp) -> Self {
+        let (table, queues) = (deliver.table.until(deadline), deliver.queues.until(deadline));
+        Self { deliver, table, queues, start_calls_by, writes: Semaphore::new(WRITES_AT_ONCE) }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.deliver.platform.now()
+    }
+
+    pub fn policy(&self, room: &Room) -> HoldPolicy<'a> {
+        HoldPolicy::of(room, &self.deliver.schedule)
+    }
+
+    pub fn key_of(&self, room: &Room) -> Result<OwnKey, JobError> {
+        let key = room.signing_key(self.now()).ok_or(JobError::NoKey)?;
+        Ok(OwnKey {
+            signing: self.deliver.secret.room_key(&room.name, &key.id)?,
+            room_url: room.name.url_under(&self.deliver.base_url),
+            room: room.name.clone(),
+        })
+    }
+
+    /// A run of calls that may start for `window` from now, or for as long as the invocation allows.
+    pub fn run_for(&self, window: Option<Duration>) -> Run {
+        Run::until(window.map_or(self.start_calls_by, |window| self.start_calls_by.min(self.now() + window)))
+    }
+
+    pub fn attempts<'b>(
+        &'b self,
+        job: &'b Job,
+        room: &'b Room,
+        post: &Post,
+        key: &'b OwnKey,
+        run: &'b Run,
+    ) -> Attempts<'b> {
+        let Deliver { sender, own_keys, recent, schedule, platform, .. } = self.deliver;
+        Attempts {
+            broadcast: Broadcast::new(post, key, own_keys, &self.table),
+            recorder: Recorder { job, room, table: &self.table, writes: &self.writes, recent, platform },
+            sender,
+            schedule,
+            run,
+        }
+    }
+
+    /// Runs store work for many members or posts, a few at a time.
+    pub async fn for_each<T, F>(&self, work: impl IntoIterator<Item = F>) -> Result<Vec<T>, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        try_join_all(work.into_iter().map(|work| async {
+            let _permit = self.writes.acquire().await;
+            work.await
+        }))
+        .await
+    }
+
+    /// A success writes nothing if it finds nothing to clear, but another job may have stored a
+    /// failure since we read the member. Only a read made after the answer can tell.
+    pub async fn clear_failures_since_read(
+        &self,
+        room: &Room,
+        delivered: &[Recipient],
+    ) -> Result<(), StoreError> {
+        let clear = async |member: Member| {
+            if member.consecutive_perm_failures > 0 {
+                self.table.reset_failures(&room.name, &member).await?;
+            }
+            if member.health.failing.is_some() {
+                self.table
+                    .change_health(&room.name, &(&member).into(), |health, _| health.note_success())
+                    .await?;
+            }
+            Ok(())
+        };
+        let failing = self.table.failing_members(&room.name, delivered).await?;
+        self.for_each(failing.into_iter().map(&clear)).await.map(drop)
+    }
+
+    /// Stores the record unless the job has one, and returns the one that stands.
+    pub async fn put_record(&self, job: &Job, record: JobRecord) -> Result<JobRecord, StoreError> {
+        let record = self.table.put_record_once(job, record).await?;
+        let (room, post, attempt) = (&job.post.room, &job.post.id, job.attempt);
+        let (mut abandoned, mut held) = (0, 0);
+        for (member, outcome) in &record.undelivered {
+            abandoned +=
+                usize::from(matches!(outcome, Outcome::Failed(_) | Outcome::GaveUp(_) | Outcome::Dropped(_)));
+            held += usize::from(*outcome == Outcome::Held);
+            if let Some(why) = outcome.reason().filter(|_| *outcome != Outcome::Postponed) {
+                tracing::info!(%room, %post, %member, attempt, outcome = outcome.label(), %why, "not delivered");
+            }
+        }
+        let (delivered, undelivered) = (record.delivered.len(), record.undelivered.len());
+        tracing::info!(%room, %post, job = %job.id, attempt, delivered, undelivered, held, "job done");
+        self.deliver.platform.metrics.add(Metric::DeliveriesAbandoned, abandoned);
+        Ok(record)
+    }
+}

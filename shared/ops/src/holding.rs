@@ -1,0 +1,76 @@
+//! Pausing and resuming members and rooms.
+
+use postroom_core::delivery::message::{ProbeJob, Purpose};
+use postroom_core::format::Kind;
+use postroom_core::health::Health;
+use postroom_core::ids::RoomName;
+use postroom_core::member::Member;
+use postroom_core::room::Room;
+use postroom_core::task::ResumeProgress;
+use postroom_core::time::Timestamp;
+use postroom_core::url::ParticipantUrl;
+
+use crate::error::{Error, Result};
+use crate::members::MemberDetails;
+use crate::ops::Ops;
+
+impl Ops {
+    /// Its posts wait, without probes, until it is resumed.
+    pub async fn pause_member(&self, room: &Room, url: &ParticipantUrl) -> Result<MemberDetails> {
+        self.member_details(room, self.change_health(room, url, Health::pause).await?).await
+    }
+
+    /// It also brings a probe at once to a member that is down. If it is cut short, it can be done again.
+    pub async fn resume_member(&self, room: &Room, url: &ParticipantUrl) -> Result<MemberDetails> {
+        let member = self.change_health(room, url, |health, _| health.paused_since = None).await?;
+        self.start_catching_up(&room.name, [&member]).await?;
+        self.member_details(room, member).await
+    }
+
+    pub async fn pause_room(&self, room: &RoomName) -> Result<Room> {
+        let pause = |room: &mut Room| {
+            room.paused_since.get_or_insert(self.now());
+            room.resuming = None;
+            Ok(())
+        };
+        self.change_room(room, pause).await
+    }
+
+    /// New posts go out at once. For those that wait, it starts a [`postroom_core::task::Task::Resume`].
+    pub async fn resume_room(&self, room: &RoomName) -> Result<Room> {
+        self.table.require_format(Kind::Job, 2)?;
+        let id = self.platform().random.token();
+        let resume = |room: &mut Room| {
+            room.paused_since = None;
+            room.resuming.get_or_insert_with(|| ResumeProgress { id: id.clone(), after: None });
+            Ok(())
+        };
+        self.change_room(room, resume).await
+    }
+
+    /// Asks for a probe of each of `members` that is held.
+    pub(crate) async fn start_catching_up(
+        &self,
+        room: &RoomName,
+        members: impl IntoIterator<Item = &Member>,
+    ) -> Result<()> {
+        let held = members.into_iter().filter(|member| member.health.is_held());
+        Ok(self
+            .queues
+            .send(held.map(|member| ProbeJob::new(room, member, Purpose::Resume)).collect())
+            .await?)
+    }
+
+    pub(crate) async fn change_health(
+        &self,
+        room: &Room,
+        url: &ParticipantUrl,
+        change: impl Fn(&mut Health, Timestamp),
+    ) -> Result<Member> {
+        let changed =
+            self.table.change_health(&room.name, &(&self.member(room, url).await?).into(), change).await?;
+        changed
+            .map(|(member, ())| member)
+            .ok_or_else(|| Error::NotAMember { room: room.name.clone(), url: url.clone() })
+    }
+}

@@ -1,0 +1,65 @@
+//! A member's health. Every change is a read and one conditional write.
+
+use aws_sdk_dynamodb::types::AttributeValue;
+use postroom_core::delivery::job::Recipient;
+use postroom_core::format::Versioned;
+use postroom_core::health::Health;
+use postroom_core::ids::RoomName;
+use postroom_core::member::Member;
+use postroom_core::time::Timestamp;
+
+use super::item::{self, number, string};
+use super::write::Condition;
+use super::{Table, keys, merge};
+use crate::error::StoreError;
+
+impl Table {
+    /// Applies `change`, with the time, to the membership's health as it is now. Returns the member
+    /// afterwards and what `change` said, or `None` if the membership has ended.
+    ///
+    /// `change` may be applied to its own result, since a write that seemed to fail may have applied.
+    pub async fn change_health<T>(
+        &self,
+        room: &RoomName,
+        member: &Recipient,
+        change: impl Fn(&mut Health, Timestamp) -> T,
+    ) -> Result<Option<(Member, T)>, StoreError> {
+        let attempt = || async {
+            let key = keys::member(room, &member.url);
+            let stored = self.get_item(key.clone()).await?;
+            let Some(stored) =
+                stored.filter(|item| item::text(item, "membership") == Some(member.membership.as_str()))
+            else {
+                return Ok(Some(None));
+            };
+            let before: Member = item::decode(stored.clone())?;
+            let mut after = before.clone();
+            let result = change(&mut after.health, self.now());
+            if after == before {
+                return Ok(Some(Some((after, result))));
+            }
+            self.writable.check(&after)?;
+            // The stamp changes with every write of the health, and goes when the health does.
+            let unchanged = match item::text(&stored, "health_stamp") {
+                Some(stamp) => Condition::new("#membership = :membership AND #health_stamp = :read")
+                    .bind(":read", string(stamp)),
+                None => Condition::new("#membership = :membership AND attribute_not_exists(#health_stamp)"),
+            };
+            let condition =
+                unchanged.bind(":membership", string(&member.membership)).bind(":v", number(after.version()));
+            let mut merged =
+                merge::keep_unknown(&stored, &item::attributes(&before)?, item::attributes(&after)?);
+            let is_written = match merged.remove("health") {
+                Some(health @ AttributeValue::M(_)) => {
+                    let stamp = string(self.retrier.platform.random.u64());
+                    let update = "SET #v = :v, #health = :health, #health_stamp = :stamp";
+                    self.update(key, update, condition.bind(":health", health).bind(":stamp", stamp)).await?
+                }
+                _ => self.update(key, "SET #v = :v REMOVE #health, #health_stamp", condition).await?,
+            };
+            Ok(is_written.then_some(Some((after, result))))
+        };
+        // Boxed, so that the callers' common case, which changes nothing, carries none of this state.
+        Box::pin(self.retrier.until_won("changing a member's health", attempt)).await
+    }
+}
