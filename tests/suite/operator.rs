@@ -30,7 +30,8 @@ async fn rooms_are_created_listed_shown_and_updated() {
     assert!(world.cli(&["rooms", "update", "news", "--keep", "90d"]).await.text().contains("90 days"));
     let shown = world.cli_json(&["rooms", "show", "https://rooms.example.net/News/"]).await;
     assert_eq!((&shown["name"], &shown["keep_seconds"]), (&json!("The News"), &json!(90 * 86_400)));
-    assert_eq!(world.cli(&["rooms", "list"]).await.text().lines().count(), 3);
+    let listed = world.cli(&["rooms", "list"]).await.text();
+    assert_eq!((listed.lines().count(), listed.split(' ').next()), (3, Some("ROOM")));
 }
 
 #[tokio::test]

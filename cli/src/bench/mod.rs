@@ -38,7 +38,7 @@ pub struct Bench {
     /// Hosts that the members are spread over
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u32).range(1..))]
     hosts: u32,
-    /// UrlPolicy the members by HTTPS
+    /// Reach the members by HTTPS
     #[arg(long)]
     tls: bool,
     /// How long a member takes to answer, such as 200ms

@@ -74,33 +74,22 @@ pub struct SettingFlags {
 
 impl From<SettingFlags> for RoomSettings {
     fn from(flags: SettingFlags) -> Self {
-        let SettingFlags {
-            name,
-            about,
-            keep,
-            hold,
-            grace,
-            remove_unreachable_after,
-            max_members,
-            sender_rate,
-            host_rate,
-        } = flags;
         Self {
-            title: name,
-            about,
-            keep,
-            hold,
-            grace,
-            remove_unreachable_after,
-            max_members,
-            sender_rate,
-            host_rate,
+            title: flags.name,
+            about: flags.about,
+            keep: flags.keep,
+            hold: flags.hold,
+            grace: flags.grace,
+            remove_unreachable_after: flags.remove_unreachable_after,
+            max_members: flags.max_members,
+            sender_rate: flags.sender_rate,
+            host_rate: flags.host_rate,
         }
     }
 }
 
 impl Row for RoomDetails {
-    const HEADINGS: &'static [&'static str] = &["DEFAULT_ROOM", "NAME", "MEMBERS", "URL"];
+    const HEADINGS: &'static [&'static str] = &["ROOM", "NAME", "MEMBERS", "URL"];
 
     fn cells(&self) -> Vec<String> {
         vec![self.room.to_string(), self.name.clone(), self.members.to_string(), self.url.to_string()]

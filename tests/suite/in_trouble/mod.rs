@@ -146,15 +146,14 @@ fn a_member_that_hangs_on_every_tenth_post_gets_each_of_the_others_with_one_call
     let (mut rig, member) = alone(&[], RoomSettings::default(), behaviour);
     rig.post(135, seconds(1));
     rig.run_for(60 * MINUTE);
+    // A good post can wait for a hung call and, if two have hung in a row, for the first probe.
+    let patience = POST_TIMEOUT + seconds(5 + 1);
     for post in 0..135 {
         let calls: Vec<&Call> = rig.calls(&member).iter().filter(|call| call.post == post).collect();
         if is_bad(post) {
             assert!((1..=5).contains(&calls.len()), "{calls:?}");
         } else {
-            assert!(
-                calls.len() == 1 && calls[0].at - calls[0].posted <= POST_TIMEOUT + seconds(1),
-                "{calls:?}"
-            );
+            assert!(calls.len() == 1 && calls[0].at - calls[0].posted <= patience, "{calls:?}");
             assert_eq!(rig.outcomes(post, &member).last(), Some(&Outcome::Delivered));
         }
     }

@@ -75,15 +75,19 @@ impl<'a> Step<'a> {
     /// Returns the member's new state, if a call was made and did not succeed.
     async fn probe(&self, down: &Down, oldest: Vec<Waiting>) -> Result<Option<Down>, JobError> {
         let mut kept = self.with_posts(oldest).await?;
+        let is_overdue = |(entry, _): &(Waiting, Post)| {
+            self.invocation.now() >= self.policy.hold_end(entry.waiting_since())
+        };
+        // A post whose hold has ended and that is still there can be given up only by a call of its own.
+        let may_choose = kept.first().is_some_and(|oldest| !is_overdue(oldest));
+        if may_choose {
+            kept.sort_by_key(|(entry, _)| entry.attempt);
+        }
         kept.truncate(1);
         let mut cursor = down.cursor.clone();
-        // A post whose hold has ended and that is still there can be given up only by a call of its own.
-        if kept
-            .first()
-            .is_some_and(|(entry, _)| self.invocation.now() < self.policy.hold_end(entry.waiting_since()))
-        {
+        if may_choose {
             let other = match down.pick() {
-                Pick::Oldest => None,
+                Pick::LeastTried => None,
                 Pick::Newest => self.backlog.newest().await?,
                 Pick::NextInTurn => {
                     let after = cursor.or_else(|| Some(self.backlog.cursor(&kept[0].0)));

@@ -47,7 +47,8 @@ pub enum Claim {
 /// Which post a probe carries. They take turns, so that no post that always fails keeps a member down.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Pick {
-    Oldest,
+    /// Of the oldest few.
+    LeastTried,
     NextInTurn,
     Newest,
 }
@@ -60,7 +61,7 @@ impl Down {
     }
 
     pub fn pick(&self) -> Pick {
-        [Pick::Oldest, Pick::NextInTurn, Pick::Oldest, Pick::Newest][self.probes as usize % 4]
+        [Pick::LeastTried, Pick::NextInTurn, Pick::LeastTried, Pick::Newest][self.probes as usize % 4]
     }
 }
 
