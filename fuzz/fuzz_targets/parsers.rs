@@ -5,10 +5,10 @@
 use libfuzzer_sys::fuzz_target;
 use postroom_core::ban::Domain;
 use postroom_core::delivery::message::Message;
+use postroom_core::delivery::schedule::parse_retry_after;
 use postroom_core::posta::actor::ActorDocument;
 use postroom_core::posta::envelope::{Envelope, signature_from};
 use postroom_core::posta::refusal::Code;
-use postroom_core::delivery::schedule::parse_retry_after;
 use postroom_core::text::{needs_escaping, one_line};
 use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
