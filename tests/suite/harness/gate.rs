@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture};
+use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector};
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 use postroom_core::delivery::outcome::Fault;
 use postroom_outbound::{HttpClient, Response};
 use postroom_runtime::clock::Clock;
-use postroom_stack::Function;
+use postroom_runtime::platform::Platform;
+use postroom_stack::{Function, Wiring};
 
 use super::faults::Outcome;
 
@@ -51,11 +52,25 @@ pub struct Gate {
     /// The calls of the task that is being polled.
     arrived: Arc<Mutex<Vec<Request>>>,
     clock: Arc<dyn Clock>,
+    /// How long each of deliver's calls to AWS takes.
+    latency: Duration,
 }
 
 impl Gate {
-    pub fn new(clock: Arc<dyn Clock>) -> Self {
-        Self { arrived: Arc::default(), clock }
+    pub fn new(clock: Arc<dyn Clock>, latency: Duration) -> Self {
+        Self { arrived: Arc::default(), clock, latency }
+    }
+
+    /// Leads all of the functions' calls through this gate.
+    pub fn wiring(&self, platform: Platform) -> Wiring {
+        let (for_aws, for_members) = (self.clone(), self.clone());
+        Wiring {
+            platform,
+            aws_http: Arc::new(move |function| {
+                SharedHttpConnector::new(GatedAws(for_aws.clone(), Some(function)))
+            }),
+            outbound: Arc::new(move |_| Ok(Arc::new(for_members.clone()))),
+        }
     }
 
     pub fn take_arrivals(&self) -> Vec<Request> {
@@ -85,10 +100,13 @@ pub struct GatedAws(pub Gate, pub Option<Function>);
 
 impl HttpConnector for GatedAws {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let caller = self.1;
-        HttpConnectorFuture::new(
-            self.0.clone().wait(move |reply| Request::Aws(caller, Box::new(request), reply)),
-        )
+        let (gate, caller) = (self.0.clone(), self.1);
+        HttpConnectorFuture::new(async move {
+            if caller == Some(Function::Deliver) && !gate.latency.is_zero() {
+                gate.clock.timer(gate.latency).await;
+            }
+            gate.wait(move |reply| Request::Aws(caller, Box::new(request), reply)).await
+        })
     }
 }
 

@@ -1,5 +1,5 @@
 //! The real handlers and engines on a virtual clock, with as many instances and as large batches
-//! as the template gives them. Nothing goes wrong but the members, and the store takes no time.
+//! as the template gives them. Nothing goes wrong but the members.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -26,17 +26,20 @@ use postroom_runtime::clock::Clock;
 use postroom_stack::engines::DynamoDb;
 use postroom_stack::lambda::{Gateway, Invoker, QueueTrigger, http_event};
 use postroom_stack::participant::Participant;
-use postroom_stack::{Function, Wiring, call_buffered};
+use postroom_stack::{Function, call_buffered};
 use postroom_store::http_connector;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::harness::clock::{Sleeps, TestClock};
-use crate::harness::gate::{Delayed, Gate, GatedAws, Polled, Request};
+use crate::harness::gate::{Delayed, Gate, Polled, Request};
 use crate::harness::stack::{TestStack, platform};
 use crate::harness::{due_time, response, url};
 
 const START: Timestamp = Timestamp::from_millis(4_000_000_000_000);
+
+/// Long enough that one instance reads members which another has not yet finished holding.
+const STORE_LATENCY: Duration = Duration::from_millis(5);
 
 /// One call to a member. Times count from the start.
 #[derive(Debug, Clone, Copy)]
@@ -90,21 +93,15 @@ impl Rig {
     pub fn new(settings: &[(&str, &str)]) -> Self {
         let engines = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let clock = TestClock::new(START, Sleeps::Last);
-        let (platform, gate) = (platform(&clock, &Arc::default(), 0), Gate::new(clock.clone()));
+        let (platform, gate) =
+            (platform(&clock, &Arc::default(), 0), Gate::new(clock.clone(), STORE_LATENCY));
         let stack = engines.block_on(TestStack::start_on(
             DynamoDb::InMemory,
             &platform,
             url("https://rooms.example.net"),
             settings,
         ));
-        let (for_aws, for_members) = (gate.clone(), gate.clone());
-        let wiring = Wiring {
-            platform,
-            aws_http: Arc::new(move |function| {
-                SharedHttpConnector::new(GatedAws(for_aws.clone(), Some(function)))
-            }),
-            outbound: Arc::new(move |_| Ok(Arc::new(for_members.clone()))),
-        };
+        let wiring = gate.wiring(platform);
         let lanes = [Lane::Prompt, Lane::Slow].map(|lane| {
             let trigger = QueueTrigger::new(&stack, lane).unwrap();
             let idle = (0..trigger.settings.concurrency)

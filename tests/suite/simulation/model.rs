@@ -53,11 +53,13 @@ struct Member {
     joined: Step,
     last_reset: Step,
     counted: Vec<(String, Step)>,
-    /// When the last failure that was counted came.
-    counted_at: u64,
+    /// For the last failure that was counted: from the answer to the write.
+    counted_during: Range<u64>,
     is_held: bool,
     paused: Option<Step>,
     down: Option<Step>,
+    /// When it last stopped being down.
+    came_up: Step,
     last_probe: Option<u64>,
 }
 
@@ -73,6 +75,7 @@ struct Text {
 pub struct Model {
     step: Step,
     started: BTreeMap<TaskId, Step>,
+    contended: BTreeSet<TaskId>,
     members: BTreeMap<String, Member>,
     census: usize,
     bans: BTreeMap<String, Step>,
@@ -125,13 +128,17 @@ impl Model {
         self.started.insert(task, step);
     }
 
-    pub fn ingest_answered(&self, post: &str, status: u16) {
+    pub fn met_another_writer(&mut self, task: TaskId) {
+        self.contended.insert(task);
+    }
+
+    pub fn ingest_answered(&self, task: TaskId, post: &str, status: u16) {
         assert!(
             !matches!(status, 204 | 409) || self.guards.contains(post),
             "promise 1: {status} for {post}, which is not stored"
         );
-        // 429 is for an envelope that kept meeting other writers.
-        assert!(matches!(status, 204 | 403 | 409 | 429 | 503), "ingest answered {status}");
+        let was_contended = status == 429 && self.contended.contains(&task);
+        assert!(matches!(status, 204 | 403 | 409 | 503) || was_contended, "ingest answered {status}");
     }
 
     pub fn member_answered(
@@ -327,11 +334,11 @@ impl Model {
         let answer = answer
             .unwrap_or_else(|| panic!("promises 3, 6 and 7: {url} was counted without a failure of its own"));
         answer.counted = true;
-        let is_too_soon = self
-            .grace_millis
-            .is_some_and(|grace| !member.counted.is_empty() && self.now < member.counted_at + grace / 2);
+        let is_too_soon = self.grace_millis.is_some_and(|grace| {
+            !member.counted.is_empty() && self.now < member.counted_during.start + grace / 2
+        });
         assert!(!is_too_soon, "two failures of {url} were counted within half of the grace");
-        member.counted_at = answer.span.end;
+        member.counted_during = answer.span.end..self.now;
         member.counted.push((post.to_owned(), self.step));
     }
 
@@ -364,14 +371,14 @@ impl Model {
                 );
             }
             match kind {
-                "gave_up" => self.gave_up(post, url),
+                "gave_up" => self.gave_up(task, post, url),
                 "held" => self.events.push("held"),
                 _ => {}
             }
         }
     }
 
-    fn gave_up(&mut self, post: &str, url: &str) {
+    fn gave_up(&mut self, task: TaskId, post: &str, url: &str) {
         let (arrived, calls) =
             (self.texts[post].received_at, self.answers.iter().filter(|answer| answer.url == url));
         let succeeded_before = |failure: &Answer| {
@@ -387,6 +394,15 @@ impl Model {
                 |failure| is_late_enough(failure) && (failure.post == post || !succeeded_before(failure))
             ),
             "promise 9: {post} was given up for {url} without a real call that failed at the end of its hold"
+        );
+        let was_up = |member: &Member| {
+            member.down.is_none() && member.came_up.max(member.joined) < self.started[&task]
+        };
+        let mut retried = vec![AnswerKind::Transient, AnswerKind::Unverified];
+        retried.extend(self.grace_millis.map(|_| AnswerKind::Permanent));
+        assert!(
+            !self.members.get(url).is_some_and(was_up) || self.times(post, url, &retried) >= 5,
+            "promise 2: {post} was given up for {url}, which is not down, before it had had its five calls"
         );
         self.events.push("gave up");
     }
@@ -426,6 +442,9 @@ impl Model {
         ] {
             self.events.extend(happened.then_some(event));
         }
+        if member.down.is_some() && !is_down {
+            member.came_up = self.step;
+        }
         member.down = is_down.then(|| member.down.unwrap_or(self.step));
         member.paused = is_paused.then(|| member.paused.unwrap_or(self.step));
         (member.last_probe, member.is_held) = (member.last_probe.filter(|_| is_down), is_held);
@@ -457,7 +476,10 @@ impl Model {
                 AnswerKind::Permanent => assert!(
                     is_counted
                         || member.last_reset > self.started[&task]
-                        || (self.grace_millis.is_some() && !member.counted.is_empty()),
+                        || self.grace_millis.is_some_and(|grace| {
+                            !member.counted.is_empty()
+                                && answer.span.end < member.counted_during.end + grace / 2
+                        }),
                     "promise 3: {answer:?} was not counted"
                 ),
                 _ => {}
@@ -474,17 +496,11 @@ impl Model {
                 .filter(|(url, joined)| self.members.get(url).is_some_and(|member| member.joined == *joined))
             {
                 let says = |kind: &str| self.recorded.contains(&(post.clone(), url.clone(), kind.to_owned()));
-                // Giving up was checked when it happened. A post that never waited in a backlog has had all its attempts too.
-                let has_had_its_calls = says("held")
-                    || self.times(
-                        post,
-                        url,
-                        &[AnswerKind::Transient, AnswerKind::Unverified, AnswerKind::Permanent],
-                    ) >= 5;
+                // Giving up was checked when it happened.
                 let is_settled = self.times(post, url, &[AnswerKind::Success]) > 0
                     || (says("failed")
                         && self.times(post, url, &[AnswerKind::Permanent, AnswerKind::Unverified]) > 0)
-                    || (says("gave_up") && has_had_its_calls)
+                    || says("gave_up")
                     || (says("dropped") && self.times(post, url, &[AnswerKind::Other]) > 0)
                     || (says("skipped") && self.ever_banned.iter().any(|ban| covers(ban, url)));
                 assert!(is_settled, "promise 2: {url} never got {post}, and no record says why");

@@ -23,7 +23,7 @@ use super::model::Model;
 use super::workload::{Ended, Work, Workload};
 use crate::harness::clock::{Sleeps, TestClock};
 use crate::harness::faults::{AwsFault, Outcome, SERVER_ERROR, THROTTLED};
-use crate::harness::gate::{Gate, GatedAws, Polled, Request, TaskId};
+use crate::harness::gate::{Gate, Polled, Request, TaskId};
 use crate::harness::stack::{TestStack, platform};
 use crate::harness::tap::Call;
 use crate::harness::{roles, url};
@@ -90,7 +90,8 @@ impl Simulation {
     fn new(seed: u64) -> Self {
         let engines = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let (mut rng, clock) = (Rng::with_seed(seed), TestClock::new(START, Sleeps::Last));
-        let (platform, gate) = (platform(&clock, &Arc::default(), rng.u64(..)), Gate::new(clock.clone()));
+        let (platform, gate) =
+            (platform(&clock, &Arc::default(), rng.u64(..)), Gate::new(clock.clone(), Duration::ZERO));
         let retries = rng.choice(["0", "1", "5", "5"]).unwrap();
         let (hold, grace) =
             (rng.choice(["default", "default", "2h"]).unwrap(), rng.choice(["off", "off", "10m"]).unwrap());
@@ -109,14 +110,7 @@ impl Simulation {
             let room = stack.ops.create_room(&"feedback".parse().unwrap(), &settings).await.unwrap();
             (stack, room)
         });
-        let (for_aws, for_members) = (gate.clone(), gate.clone());
-        let wiring = Wiring {
-            platform,
-            aws_http: Arc::new(move |function| {
-                SharedHttpConnector::new(GatedAws(for_aws.clone(), Some(function)))
-            }),
-            outbound: Arc::new(move |_| Ok(Arc::new(for_members.clone()))),
-        };
+        let wiring = gate.wiring(platform);
         Self {
             model: Model::new(room.hold_seconds, room.grace_seconds),
             loses_probes: rng.bool(),
@@ -282,6 +276,10 @@ impl Simulation {
             _ => {}
         }
         let status = outcome.as_ref().map(|answer| answer.status().as_u16()).ok();
+        let is_throttled = matches!(fault, Some(THROTTLED | AwsFault::Cancelled("ThrottlingError")));
+        if call.operation != "GetItem" && status == Some(400) && !is_throttled {
+            self.model.met_another_writer(task);
+        }
         (format!("{caller:?} {} with {fault:?} gives {status:?}", call.operation), outcome)
     }
 

@@ -306,7 +306,7 @@ impl Simulation {
             Work::Command(_) => {}
             Work::Post(post) => {
                 if let Ended::Answered(status) = ended {
-                    self.model.ingest_answered(post.as_str(), status);
+                    self.model.ingest_answered(task, post.as_str(), status);
                 }
             }
             Work::Records(batch) => self.workload.records.extend(

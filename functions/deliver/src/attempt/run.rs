@@ -29,6 +29,10 @@ impl Run {
         Self { answers: Some(Answers::default()), ..self }
     }
 
+    pub fn is_for_one_member(&self) -> bool {
+        self.answers.is_some()
+    }
+
     pub fn may_start_call(&self, now: Timestamp) -> bool {
         let failures =
             self.answers.as_ref().map_or(0, |answers| answers.failures_in_a_row.load(Ordering::Relaxed));

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -14,12 +15,22 @@ use postroom_runtime::platform::Platform;
 use super::record::AttemptResult;
 use super::run::Run;
 
+/// How long a host stays suspect after members had to wait behind its slow calls. It covers the time
+/// that other instances need to hold the members in their own jobs.
+const CROWDED_FOR: Duration = Duration::from_secs(10);
+
 pub struct Sender {
     client: Arc<dyn HttpClient>,
     platform: Platform,
     limiter: CallLimiter,
-    /// The hosts whose latest call was slow, and when it ended.
-    slow_hosts: Mutex<LruCache<String, Timestamp>>,
+    slow_hosts: Mutex<LruCache<String, SlowHost>>,
+}
+
+/// A host whose latest call was slow.
+struct SlowHost {
+    ended: Timestamp,
+    /// Others were waiting behind that call.
+    is_crowded: bool,
 }
 
 /// Permission to make one call now.
@@ -52,8 +63,7 @@ impl Sender {
         let asked = self.platform.now();
         let permit = self.limiter.acquire(host).await;
         let started = self.platform.now();
-        // One round of slow calls speaks for everyone who waited behind it.
-        if self.slow_hosts.lock().peek(host).is_some_and(|&ended| ended > asked) {
+        if self.is_behind_slow_calls(host, asked, run) {
             Err(AttemptResult::SlowHost)
         } else if !run.may_start_call(started) || self.platform.shutdown.is_cancelled() {
             Err(AttemptResult::OutOfTime)
@@ -62,11 +72,24 @@ impl Sender {
         }
     }
 
+    /// One round of slow calls speaks for everyone who waited behind it. If there were such members,
+    /// it also speaks for the jobs that come just after, or they would start a second round.
+    fn is_behind_slow_calls(&self, host: &str, asked: Timestamp, run: &Run) -> bool {
+        let mut hosts = self.slow_hosts.lock();
+        let Some(slow) = hosts.peek_mut(host) else { return false };
+        let has_waited = slow.ended > asked;
+        slow.is_crowded |= has_waited;
+        has_waited || (slow.is_crowded && !run.is_for_one_member() && asked < slow.ended + CROWDED_FOR)
+    }
+
     pub async fn send(&self, slot: Slot<'_>, request: Request) -> Call {
         let response = self.client.send(request).await;
         let call = Call { response, started: slot.started, ended: self.platform.now() };
         if call.was_slow() {
-            self.slow_hosts.lock().put(slot.host.to_owned(), call.ended);
+            let mut hosts = self.slow_hosts.lock();
+            let is_crowded =
+                hosts.peek(slot.host).is_some_and(|slow| slow.is_crowded && slow.ended > call.started);
+            hosts.put(slot.host.to_owned(), SlowHost { ended: call.ended, is_crowded });
         } else {
             self.slow_hosts.lock().pop(slot.host);
         }
