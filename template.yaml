@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: postroom, group messaging for the Posta protocol
+Description: postroom, signed fan-out over HTTP to Posta members and webhooks
 
 # The local stack reads the table, the queues, the triggers and the time-outs from this file,
 # and the tests hold the roles and the settings against the code.
@@ -30,6 +30,11 @@ Parameters:
     Default: ""
     AllowedPattern: "(https?://[^?#]*[^/?#])?"
     Description: Optional. The URL that rooms are reached under, if a proxy of your own stands in front of the API.
+  ManagementApi:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to serve /api/v1/. Its function can read the stack's secret. Publishing works without it.
   AlarmEmail:
     Type: String
     Default: ""
@@ -87,6 +92,7 @@ Rules:
 Conditions:
   HasDomain: !And [!Not [!Equals [!Ref DomainName, ""]], !Not [!Equals [!Ref CertificateArn, ""]]]
   HasBaseUrl: !Not [!Equals [!Ref BaseUrl, ""]]
+  HasManagementApi: !Equals [!Ref ManagementApi, "true"]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
 
 Globals:
@@ -165,7 +171,7 @@ Resources:
       LifecycleConfiguration:
         Rules: [{Status: Enabled, ExpirationInDays: 30}]
 
-  # One group for all three functions, so that one query follows a post.
+  # One group for all the functions, so that one query follows a post.
   Logs:
     Type: AWS::Logs::LogGroup
     Properties:
@@ -265,7 +271,7 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
-              # No function may write the partition that holds the rooms and their keys. The list is the same
+              # It may not write the partitions that hold the rooms and the tokens. The list is the same
               # for all four actions, because one transaction mixes them.
               - Effect: Allow
                 Action: ["dynamodb:PutItem", "dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:ConditionCheckItem"]
@@ -312,7 +318,7 @@ Resources:
       MetricsConfig: {Metrics: [EventCount]}  # For FailedBatchesAlarm.
       FilterCriteria:
         Filters:
-          - Pattern: '{"eventName": ["INSERT"], "dynamodb": {"NewImage": {"type": {"S": ["text", "fanout"]}}}}'
+          - Pattern: '{"eventName": ["INSERT"], "dynamodb": {"NewImage": {"type": {"S": ["text", "event", "fanout"]}}}}'
 
   FanoutRole:
     Type: AWS::IAM::Role
@@ -426,7 +432,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["post#*", "members#*", "census#*", "removed#*", "health#*"]
+                    dynamodb:LeadingKeys: ["post#*", "posts#*", "members#*", "census#*", "removed#*", "health#*"]
               - Effect: Allow
                 Action: ["sqs:SendMessage"]
                 Resource: [!GetAtt JobQueue.Arn, !GetAtt RetryQueue.Arn]
@@ -437,6 +443,114 @@ Resources:
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
                 Resource: [!GetAtt JobQueue.Arn, !GetAtt RetryQueue.Arn]
+
+  # ---- api ----
+
+  Management:
+    Type: AWS::Serverless::Function
+    Condition: HasManagementApi
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: api}
+    Properties:
+      CodeUri: .
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [!Ref Architecture]
+      Role: !GetAtt ManagementRole.Arn
+      MemorySize: 256
+      Timeout: 25  # API Gateway gives up at 30.
+      LoggingConfig: {LogGroup: !Ref Logs, LogFormat: JSON, SystemLogLevel: WARN, ApplicationLogLevel: TRACE}
+      Environment:
+        Variables:
+          POSTROOM_JOB_QUEUE_URL: !Ref JobQueue
+          POSTROOM_RETRY_QUEUE_URL: !Ref RetryQueue
+          POSTROOM_DEAD_JOB_QUEUE_URL: !Ref DeadJobQueue
+          POSTROOM_DEAD_RECORD_QUEUE_URL: !Ref DeadRecordQueue
+          POSTROOM_SECRET_ID: !Ref Secret
+
+  ManagementIntegration:
+    Type: AWS::ApiGatewayV2::Integration
+    Condition: HasManagementApi
+    Properties:
+      ApiId: !Ref Api
+      IntegrationType: AWS_PROXY
+      IntegrationUri: !GetAtt Management.Arn
+      PayloadFormatVersion: "2.0"
+
+  # A room named api is at /api, which still goes to ingest.
+  ManagementRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: HasManagementApi
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: ANY /api/v1/{proxy+}
+      Target: !Sub integrations/${ManagementIntegration}
+
+  ManagementPermission:
+    Type: AWS::Lambda::Permission
+    Condition: HasManagementApi
+    Properties:
+      FunctionName: !Ref Management
+      Action: lambda:InvokeFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*
+
+  # Work that outlasts a request. This is the stream's second reader, which is as many as a shard should have.
+  WorkTrigger:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: HasManagementApi
+    Properties:
+      FunctionName: !Ref Management
+      EventSourceArn: !GetAtt Table.StreamArn
+      StartingPosition: TRIM_HORIZON
+      BatchSize: 1
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      MaximumRecordAgeInSeconds: 21600
+      FilterCriteria:
+        Filters:
+          - Pattern: '{"eventName": ["INSERT"], "dynamodb": {"NewImage": {"type": {"S": ["work"]}}}}'
+
+  ManagementRole:
+    Type: AWS::IAM::Role
+    Condition: HasManagementApi
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}
+      Policies:
+        - PolicyName: api
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt Logs.Arn
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query"]
+                Resource: !GetAtt Table.Arn
+              # It may not write tokens.
+              - Effect: Allow
+                Action: ["dynamodb:PutItem", "dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:ConditionCheckItem"]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys:
+                      ["rooms", "post#*", "posts#*", "members#*", "census#*", "removed#*", "health#*", "bans#*", "work#*"]
+              - Effect: Allow
+                Action: ["sqs:SendMessage"]
+                Resource: [!GetAtt JobQueue.Arn, !GetAtt RetryQueue.Arn]
+              - Effect: Allow
+                Action: ["secretsmanager:GetSecretValue"]
+                Resource: !Ref Secret
+              # The rest is for the trigger.
+              - Effect: Allow
+                Action: ["dynamodb:DescribeStream", "dynamodb:GetRecords", "dynamodb:GetShardIterator"]
+                Resource: !GetAtt Table.StreamArn
+              - Effect: Allow
+                Action: ["dynamodb:ListStreams"]
+                Resource: "*"  # This action cannot be narrowed to a resource.
 
   # ---- Alarms ----
 
@@ -581,6 +695,22 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
+  ManagementErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasManagementApi
+    Properties:
+      AlarmDescription: The api function crashed, timed out or could not start.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref Management}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
   # A throttled call is not among a function's Errors.
   IngestThrottlesAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -619,6 +749,22 @@ Resources:
       Namespace: AWS/Lambda
       MetricName: Throttles
       Dimensions: [{Name: FunctionName, Value: !Ref Deliver}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  ManagementThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasManagementApi
+    Properties:
+      AlarmDescription: Lambda turned requests to the management API away. Run postroom doctor.
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{Name: FunctionName, Value: !Ref Management}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 1
@@ -686,7 +832,7 @@ Outputs:
     Value: !GetAtt Domain.RegionalDomainName
   Formats:
     Description: The newest stored formats that this release reads.
-    Value: continuation=2,job=2,member=2,record=2,removal=2,room=2
+    Value: continuation=2,guard=2,job=2,member=2,post=2,record=2,removal=2,room=2
   ApiId: {Value: !Ref Api}
   AllowLoopback: {Value: !Ref AllowLoopback}
   Table: {Value: !Ref Table}
@@ -700,6 +846,8 @@ Outputs:
   Ingest: {Value: !Ref Ingest}
   Fanout: {Value: !Ref Fanout}
   Deliver: {Value: !Ref Deliver}
+  Management: {Condition: HasManagementApi, Value: !Ref Management}
+  WorkTrigger: {Condition: HasManagementApi, Value: !Ref WorkTrigger}
   StreamTrigger: {Value: !Ref StreamTrigger}
   JobTrigger: {Value: !Ref JobTrigger}
   RetryTrigger: {Value: !Ref RetryTrigger}

@@ -1,4 +1,4 @@
-"""Takes a room on a deployed stack through joining, delivery, three 404s, removal and rejoining.
+"""Takes rooms on a deployed stack through joining, publishing, delivery, three 404s, removal and coming back.
 
 The members share no code with postroom, so this also checks the wire format from outside.
 `deploy-on-ministack` runs it.
@@ -11,10 +11,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 import urllib.request
 import uuid
-from collections.abc import Callable
 from datetime import datetime, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -25,9 +23,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import (
     Ed25519PrivateKey,
     Ed25519PublicKey,
 )
+from endpoint import PATIENCE_SECONDS, Endpoint, eventually, postroom
+from standardwebhooks import Webhook
 
 MEDIA_TYPE = "application/posta+json"
-PATIENCE_SECONDS = 60
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -99,14 +98,6 @@ def output(stack: str, key: str) -> str:
     return next(str(entry["OutputValue"]) for entry in outputs if entry["OutputKey"] == key)
 
 
-def eventually(what: str, holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not holds():
-        assert time.monotonic() < deadline, f"this never happened: {what}"
-        time.sleep(0.2)
-    print(f"ok: {what}")
-
-
 class Operator:
     """Finds its stack as a user's does after `sam deploy --guided`."""
 
@@ -116,10 +107,7 @@ class Operator:
         Path(self.folder.name, "samconfig.toml").write_text(f'[default.deploy.parameters]\nstack_name = "{stack}"\n')
 
     def run(self, *args: str, status: int = 0) -> Any:
-        command = [self.binary, *args, "--json"]
-        done = subprocess.run(command, cwd=self.folder.name, capture_output=True, text=True, check=False)
-        assert done.returncode == status, done.stdout + done.stderr
-        return json.loads(done.stdout)
+        return postroom(*args, status=status, binary=self.binary, folder=self.folder.name)
 
     def await_failures(self, member: Member, count: int | None) -> None:
         def has_settled() -> bool:
@@ -153,6 +141,41 @@ def check_life_of_a_member(operator: Operator, alice: Member, bob: Member) -> No
     assert b"welcome back" in fetch(alice.room, "text/html")
 
 
+def curl(url: str, token: str, *args: str) -> Any:
+    command = ["curl", "-sS", "--fail-with-body", "--noproxy", "*", url, "-H", f"Authorization: Bearer {token}", *args]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def check_webhooks(operator: Operator) -> None:
+    endpoint, watcher = Endpoint(), Endpoint()
+    room = operator.run("rooms", "create", "acme", "--access", "private")["url"]
+    member = operator.run("members", "add", "acme", endpoint.url, "--types", "invoice.*")
+    token = operator.run("tokens", "create", "--scope", "publish", "--room", "acme")["token"]
+
+    def publish(number: int) -> None:
+        post = curl(room, token, "-d", json.dumps({"type": "invoice.paid", "data": {"id": number}}))["id"]
+        arrival = endpoint.next()
+        assert Webhook(member["secret"]).verify(arrival.body, arrival.headers)["data"] == {"id": number}
+        assert (arrival.path, arrival.headers["webhook-id"]) == ("/in?key=1", post)
+        eventually("a webhook verifies, and is on record", lambda: bool(operator.run("deliveries", "acme", post)))
+
+    publish(7)
+    admin, rooms = operator.run("tokens", "create", "--scope", "admin")["token"], room.replace("/acme", "/api/v1/rooms")
+    curl(rooms, admin, "-d", '{"room": "api"}')
+    curl(f"{rooms}/api/members", admin, "-d", json.dumps({"url": watcher.url}))
+    curl(f"{rooms}/acme", admin, "-X", "PATCH", "-d", '{"notices": "api"}')
+    assert json.loads(fetch(room.replace("/acme", "/api"), MEDIA_TYPE))["kind"] == "room"
+    endpoint.status = 404
+    for number in (1, 2, 3):
+        publish(number)
+    assert json.loads(watcher.next().body)["type"] == "member.removed"
+    assert [row["id"] for row in curl(f"{rooms}/acme/members?state=removed", admin)["items"]] == [member["id"]]
+    endpoint.status = 204
+    curl(f"{rooms}/acme/members/{member['id']}/restore", admin, "-d", '{"catch_up": true}')
+    assert sorted(json.loads(endpoint.next().body)["data"]["id"] for _ in range(3)) == [1, 2, 3]
+    print("ok: the API restores a removed member, and its background work catches it up")
+
+
 def check_logs(stack: str, post: str) -> None:
     def lines() -> list[dict[str, Any]]:
         events = boto3.client("logs").filter_log_events(logGroupName=output(stack, "Logs"))["events"]
@@ -175,7 +198,7 @@ def check_redrive(stack: str, operator: Operator) -> None:
 
 def check_doctor(stack: str, operator: Operator) -> None:
     checks = {check["check"]: check for check in operator.run("doctor")}
-    assert {"Ingest", "Fanout", "Deliver", "concurrency"} < checks.keys() and len(checks) == 9, checks
+    assert {"Ingest", "Fanout", "Deliver", "Management", "concurrency"} < checks.keys() and len(checks) == 13, checks
     assert not any(check["warning"] for check in checks.values()), checks
     boto3.client("lambda").update_event_source_mapping(UUID=output(stack, "JobTrigger"), Enabled=False)
     assert [check["check"] for check in operator.run("doctor", status=1) if not check["ok"]] == ["JobTrigger"]
@@ -198,6 +221,7 @@ def run(stack: str, binary: str) -> None:
     assert room.startswith("http://127.0.0.1:"), room
     check_life_of_a_member(operator, Member(room), Member(room))
     check_logs(stack, operator.run("posts", "list", "feedback")[0]["id"])
+    check_webhooks(operator)
     check_redrive(stack, operator)
     check_doctor(stack, operator)
 

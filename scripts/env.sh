@@ -6,13 +6,18 @@ root=$PWD
 target=${CARGO_TARGET_DIR:-$root/target}
 postroom=$target/debug/postroom
 
-tools=$target/tools
-if ! cmp -s scripts/requirements.txt "$tools/requirements.txt"; then
-  python3 -m venv --clear "$tools"
-  "$tools/bin/pip" install --quiet --requirement scripts/requirements.txt
-  cp scripts/requirements.txt "$tools/"
-fi
-export PATH=$tools/bin:$PATH
+# use_tools FOLDER REQUIREMENTS
+use_tools() {
+  local tools=$target/$1
+  if ! cmp -s "$2" "$tools/requirements.txt"; then
+    python3 -m venv --clear "$tools"
+    "$tools/bin/pip" install --quiet --requirement "$2"
+    cp "$2" "$tools/requirements.txt"
+  fi
+  export PATH=$tools/bin:$PATH
+}
+use_tools tools scripts/requirements.txt
+export PYTHONDONTWRITEBYTECODE=1
 
 work=$(mktemp -d)
 started=()

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
 use postroom_core::ids::{PostId, RoomName};
+use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_stack::data_dir::DataDir;
 
@@ -83,4 +85,19 @@ pub fn typed_url(typed: &str) -> Result<ParticipantUrl> {
 
 pub fn public_url(typed: &str) -> Result<ParticipantUrl> {
     Ok(ParticipantUrl::parse_typed(typed, UrlPolicy::Public)?)
+}
+
+pub fn duration(typed: &str) -> Result<Duration> {
+    humantime::parse_duration(typed.trim()).map_err(|_| anyhow!("give a duration such as 30m, 12h or 90d"))
+}
+
+pub fn past_time(typed: &str) -> Result<Timestamp> {
+    Ok(Timestamp::parse_typed(typed, SystemTime::now().into())?)
+}
+
+#[derive(Debug, Args)]
+pub struct MemberArg {
+    pub room: RoomArg,
+    /// The member's id or URL
+    pub member: String,
 }

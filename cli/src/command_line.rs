@@ -8,11 +8,12 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use crate::args::{Common, PostArg};
 use crate::bench;
 use crate::commands::{
-    bans, chat, deliveries, demo, dev, doctor, keys, members, posts, redrive, replay, rooms, samples, status,
+    bans, chat, deliveries, demo, dev, doctor, keys, listen, members, posts, publish, redrive, replay, rooms,
+    samples, status, tokens,
 };
 use crate::operator::{Access, Operator};
 
-/// Group messaging for the Posta protocol, on AWS Lambda.
+/// Signed fan-out over HTTP, to webhooks and Posta members, on AWS Lambda.
 #[derive(Debug, Parser)]
 #[command(name = "postroom", bin_name = "postroom", version, after_help = "New here? Try `postroom demo`.")]
 pub struct Cli {
@@ -28,17 +29,23 @@ enum Command {
     Dev(dev::Dev),
     /// Take part in a room from the terminal
     Chat(chat::Chat),
-    /// Create, show, change, pause and resume rooms
+    /// Publish an event or a text to a room
+    Publish(OnStack<publish::Publish>),
+    /// Join a local room as a webhook member, and print what arrives
+    Listen(listen::Listen),
+    /// Create, show, change, pause, resume and delete rooms
     Rooms(OnStack<Group<rooms::Command>>),
-    /// List, show, pause, remove and restore a room's members
+    /// Add, list, change, test, pause, remove and restore a room's members
     Members(OnStack<Group<members::Command>>),
+    /// Create, list and revoke the tokens with which programs publish and use the API
+    Tokens(OnStack<Group<tokens::Command>>),
     /// Shut a URL or a whole domain out of a room
     Ban(OnStack<bans::Ban>),
     /// Lift a ban
     Unban(OnStack<bans::Target>),
     /// List a room's bans
     Bans(OnStack<bans::Bans>),
-    /// List a room's posts, or hide one from its page
+    /// List a room's posts, or hide or delete one
     Posts(OnStack<Group<posts::Command>>),
     /// Show each member's attempts and outcome for a post
     Deliveries(OnStack<PostArg>),
@@ -107,6 +114,12 @@ impl Cli {
             Command::Demo => demo::run().await,
             Command::Dev(args) => args.run().await,
             Command::Chat(args) => args.run().await,
+            Command::Publish(on) => on.args.run(on.common).await,
+            Command::Listen(args) => args.run().await,
+            Command::Tokens(OnStack { args: Group { command }, common }) => {
+                let operator = open(common, command.access()).await?;
+                command.run(&operator).await
+            }
             Command::Rooms(OnStack { args: Group { command }, common }) => {
                 let operator = open(common, command.access()).await?;
                 command.run(&operator).await

@@ -12,14 +12,18 @@ pub fn for_error(error: &Error) -> Option<String> {
     Some(match error {
         Error::NoSuchRoom(_) => "`postroom rooms list` shows the rooms".to_owned(),
         Error::RoomExists(_) => "change it with `rooms update`".to_owned(),
+        Error::NoSuchMember(room, _) => format!("`postroom members list {room}` shows them"),
+        Error::AlreadyMember(_) => "change it with `members update`".to_owned(),
+        Error::NoSuchToken(_) => "`postroom tokens list` shows the tokens".to_owned(),
+        Error::RoomBeingDeleted(room) => format!("`postroom rooms delete {room}` finishes that"),
         Error::NothingToChange => "`postroom rooms update --help` lists the settings".to_owned(),
         Error::NoSuchBan { room, .. } => {
             format!("`postroom bans {room}` shows the bans, and a host's is lifted with --host")
         }
         Error::NoSuchPost { room, .. } => format!("`postroom posts list {room}` shows its posts"),
         Error::NoSuchKey { room, .. } => format!("`postroom keys list {room}` shows its keys"),
-        Error::CatchUpCutShort { room, url, since, .. } => {
-            format!("`postroom members resend {room} {url} --since {since}` sends it all")
+        Error::CatchUpCutShort { room, member, since, .. } => {
+            format!("`postroom members resend {room} {member} --since {since}` sends it all")
         }
         Error::Store(StoreError::StackTooOld { .. }) => UPDATE_THE_STACK.to_owned(),
         _ => return None,
@@ -39,6 +43,9 @@ pub fn for_unfinished(room: &RoomName, task: &Task) -> String {
                 "the change of --keep has not reached every stored post; finish it with `postroom rooms update {room} --keep {keep}`"
             )
         }
+        Task::Delete => format!(
+            "the room is gone, but not all that it stored; finish that with `postroom rooms delete {room}`"
+        ),
         Task::Resume => format!(
             "not every member has been told to catch up; finish that with `postroom rooms resume {room}`"
         ),

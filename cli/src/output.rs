@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
-use postroom_core::text::{needs_escaping, one_line};
+use postroom_core::text::{needs_escaping, one_line, prefix};
 use postroom_ops::Progress;
 use serde::Serialize;
 
@@ -37,9 +37,13 @@ pub fn note(text: &str) {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
+    json_text(&serde_json::to_string_pretty(value)?)
+}
+
+pub fn json_text(json: &str) -> Result<()> {
     let mut safe = String::new();
     // serde_json leaves some characters raw that a terminal would obey.
-    for c in serde_json::to_string_pretty(value)?.chars() {
+    for c in json.chars() {
         if c != '\n' && needs_escaping(c) {
             safe.push_str(&format!("\\u{:04x}", u32::from(c)));
         } else {
@@ -59,9 +63,20 @@ pub fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", table.trim_fmt())?)
 }
 
+/// A label and a value on each line. Those without a value are left out.
+pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Result<()> {
+    columns(facts.into_iter().filter_map(|(label, value)| Some(vec![label.to_owned(), value?])))
+}
+
 pub fn table<R: Row>(rows: &[R]) -> Result<()> {
     let headings = R::HEADINGS.iter().map(|&heading| heading.to_owned()).collect();
     columns([headings].into_iter().chain(rows.iter().map(Row::cells)))
+}
+
+/// As much of a text as fits in a table.
+pub fn excerpt(text: &str) -> String {
+    let start = prefix(text, 48);
+    if start == text { text.to_owned() } else { format!("{start}…") }
 }
 
 /// "1 member", "2 members".

@@ -14,6 +14,8 @@ use postroom_runtime::settings::Settings;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::function::Function;
+
 pub const REMEDY: &str = "restore it, or start afresh with another --data-dir";
 
 #[derive(Debug, Clone)]
@@ -57,8 +59,13 @@ impl DataDir {
         self.root.join("env")
     }
 
-    pub fn stream_position(&self) -> PathBuf {
-        self.pending.join("stream.json")
+    /// The token in the `curl` line that `postroom dev` prints.
+    pub fn token(&self) -> PathBuf {
+        self.root.join("token")
+    }
+
+    pub fn stream_position(&self, reader: Function) -> PathBuf {
+        self.pending.join(if reader == Function::Api { "work.json" } else { "stream.json" })
     }
 
     pub fn queues(&self) -> PathBuf {

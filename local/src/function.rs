@@ -5,10 +5,11 @@ pub enum Function {
     Ingest,
     Fanout,
     Deliver,
+    Api,
 }
 
 impl Function {
-    pub const ALL: [Self; 3] = [Self::Ingest, Self::Fanout, Self::Deliver];
+    pub const ALL: [Self; 4] = [Self::Ingest, Self::Fanout, Self::Deliver, Self::Api];
 
     /// Its name in the template.
     pub fn resource(self) -> &'static str {
@@ -16,6 +17,8 @@ impl Function {
             Self::Ingest => "Ingest",
             Self::Fanout => "Fanout",
             Self::Deliver => "Deliver",
+            // There, `Api` is the gateway.
+            Self::Api => "Management",
         }
     }
 }

@@ -109,15 +109,8 @@ impl Inbox {
             return Err(Refusal::new(Code::MalformedEnvelope, "the payload is not a broadcast"));
         };
         let inner = Envelope::parse(&wrapped.envelope)?;
-        // The room judged its age on arrival. A retry brings it here much later.
-        let written_at = inner.timestamp();
         self.directory
-            .verify(&inner.addressed_to(
-                broadcast.sender(),
-                wrapped.signature,
-                written_at,
-                self.url_policy,
-            )?)
+            .verify(&inner.passed_on_by(broadcast.sender(), wrapped.signature, self.url_policy)?)
             .await
     }
 }

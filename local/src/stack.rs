@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use postroom_api::Api;
 use postroom_core::delivery::job::Lane;
 use postroom_core::format::Formats;
 use postroom_core::ids::RoomName;
@@ -137,13 +138,20 @@ impl Stack {
         Ok(())
     }
 
-    // These three start a function as its `main` does.
+    // These start a function as its `main` does.
 
     pub async fn ingest(&self, wiring: &Wiring) -> Result<Ingest> {
         let config = postroom_ingest::Config::from_settings(&self.settings)?;
         let (aws, client) =
             (connect(&config.aws, Function::Ingest, wiring).await, (wiring.outbound)(config.url_policy)?);
         Ok(Ingest::new(config, &aws, client))
+    }
+
+    pub async fn api(&self, wiring: &Wiring) -> Result<Api> {
+        let config = postroom_api::Config::from_settings(&self.settings)?;
+        let (aws, client) =
+            (connect(&config.aws, Function::Api, wiring).await, (wiring.outbound)(config.ops.url_policy)?);
+        Ok(Api::new(&config, &aws, client))
     }
 
     pub async fn fanout(&self, wiring: &Wiring) -> Result<Fanout> {

@@ -8,6 +8,7 @@ use postroom_core::ids::digest;
 
 use crate::data_dir::{DataDir, REMEDY};
 use crate::engines::DynamoDbEngine;
+use crate::function::Function;
 use crate::stream_position::StreamPosition;
 
 const PREFIX: &str = "postroom-";
@@ -15,7 +16,8 @@ const PREFIX: &str = "postroom-";
 /// Fails if the folder has been used with another secret, or if its table has vanished.
 pub fn of_folder(dir: &DataDir, secret: &str, engine: &DynamoDbEngine) -> Result<String> {
     let name = format!("{PREFIX}{:.8}", digest([secret.trim()]));
-    let last_used = StreamPosition::load(dir)?.and_then(|position| position.table().map(str::to_owned));
+    let last_used =
+        StreamPosition::load(dir, Function::Fanout)?.and_then(|position| position.table().map(str::to_owned));
     let mut earlier = match engine.tables_found()? {
         Some(tables) if tables.is_empty() && last_used.is_some() => {
             bail!("{} is damaged: it no longer holds the folder's table; {REMEDY}", dir.database().display())

@@ -60,12 +60,14 @@ impl Template {
         resources.filter(|resource| resource["Type"] == "AWS::CloudWatch::Alarm").count()
     }
 
-    pub fn stream(&self) -> Result<StreamSettings> {
-        let filters: Vec<Value> = self.property("StreamTrigger", "FilterCriteria/Filters")?;
+    /// The trigger that brings `function` the stream.
+    pub fn stream(&self, function: Function) -> Result<StreamSettings> {
+        let trigger = if function == Function::Api { "WorkTrigger" } else { "StreamTrigger" };
+        let filters: Vec<Value> = self.property(trigger, "FilterCriteria/Filters")?;
         let pattern = |filter: &Value| serde_json::from_str(filter["Pattern"].as_str().unwrap_or_default());
         Ok(StreamSettings {
-            batch_size: self.property("StreamTrigger", "BatchSize")?,
-            max_record_age: Duration::from_secs(self.property("StreamTrigger", "MaximumRecordAgeInSeconds")?),
+            batch_size: self.property(trigger, "BatchSize")?,
+            max_record_age: Duration::from_secs(self.property(trigger, "MaximumRecordAgeInSeconds")?),
             filters: filters.iter().map(pattern).collect::<Result<_, _>>()?,
         })
     }

@@ -21,8 +21,11 @@ async fn a_large_room_is_cut_into_jobs_of_fifty_through_continuations_with_nobod
     world.say(&world.peer("zoe"), "hello").await;
 
     let jobs: Vec<Job> = world.take_jobs().await.into_iter().map(|(_, job)| job).collect();
-    let mut covered: Vec<_> =
-        jobs.iter().flat_map(|job| &job.members).map(|member| member.url.clone()).collect();
+    let mut covered: Vec<_> = jobs
+        .iter()
+        .flat_map(|job| &job.members)
+        .map(|member| member.key.posta_url().unwrap().clone())
+        .collect();
     covered.sort();
     assert_eq!(covered, urls);
     assert_eq!((jobs.len(), world.tap.count(Function::Fanout, "PutItem")), (43, 1));

@@ -20,10 +20,12 @@ use serde_json::{Value, json};
 
 use crate::harness::cli::{Finished, Running, postroom};
 use crate::harness::faults::AwsFault;
-use crate::harness::{Reply, Route, World, decode_job, seconds, url};
+use crate::harness::{Endpoint, Reply, Route, World, decode_job, seconds, url};
 
 /// The items are dated 2100, so that none has expired.
 const WRITTEN_AT: Timestamp = Timestamp::from_millis(4_102_444_800_000);
+
+const BROUGHT_SECRET: &str = "whsec_YnJvdWdodC1hbG9uZy1mcm9tLWVsc2V3aGVyZQ==";
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/v1").join(name)
@@ -55,7 +57,12 @@ async fn write_everything(world: &World) {
     ] {
         world.cli(&command.split(' ').collect::<Vec<_>>()).await.text();
     }
-    world.stack.table.remove_member(&world.room, &url("https://removed.example.net")).await.unwrap();
+    world
+        .stack
+        .table
+        .remove_member(&world.room, &url("https://removed.example.net").into(), None)
+        .await
+        .unwrap();
     lost.answer_always(410);
     bob.answer_next([204.into(), 403.into(), Reply::code(421, "wrong-recipient")]);
     world.tap.inject(Function::Fanout, "Query", AwsFault::ShortPage, 1);
@@ -96,8 +103,11 @@ async fn the_fixtures_cover_every_attribute_that_is_written_today() {
     assert!(items.iter().all(|item| item["v"] == json!({"N": "1"})));
 
     write_what_the_second_release_added(&world).await;
-    let fixtures = [lines("items.jsonl"), lines("../v2/items.jsonl")].concat();
+    let fixtures = ["items.jsonl", "../v2/items.jsonl", "../v2/webhooks.jsonl"].map(lines).concat();
     items.extend(world.stack.items().await);
+    let other = world_in_2100().await;
+    write_webhooks(&other).await;
+    items.extend(other.stack.items().await);
     let mut written = shapes(&items);
     assert!(written.insert("members.slow".to_owned()), "only the first release wrote this");
     assert_eq!(written, shapes(&fixtures));
@@ -126,7 +136,7 @@ async fn write_what_the_second_release_added(world: &World) {
     world.drain().await;
     world.join(&down).await;
     let flaky = world.member(&world.peer("flaky")).await.unwrap();
-    assert!(world.stack.table.remove_unreachable(&world.room, &flaky).await.unwrap());
+    assert!(world.stack.table.remove_unreachable(&world.room, &flaky, None).await.unwrap());
     world.stack.ops.resume_room(&world.room).await.unwrap();
     let room = world
         .change_room(|room| {
@@ -139,6 +149,96 @@ async fn write_what_the_second_release_added(world: &World) {
     world.leave(&stranger).await;
     world.post(&stranger, &PayloadJson::leave()).await.assert_refused(429, "rate-limited", "leaves");
     assert_eq!(room.unfinished_tasks().len(), 4);
+}
+
+/// With the fixtures' secret, and in a room of their own.
+async fn write_webhooks(world: &World) {
+    std::fs::write(world.stack.dir.secret(), read("secret")).unwrap();
+    world.restart_deliver().await;
+    let run = async |command: &str| world.cli(&command.split(' ').collect::<Vec<_>>()).await.text();
+    run("rooms create ops").await;
+    run("rooms create gone").await;
+    run("rooms create acme --access private --notices ops").await;
+    run("members add acme --posta author.example.net --author").await;
+    run("members add acme --posta former.example.net --author").await;
+    run("members remove acme former.example.net").await;
+    let token = world
+        .cli_json(&[
+            "tokens",
+            "create",
+            "--scope",
+            "admin",
+            "--room",
+            "acme",
+            "--name",
+            "shop",
+            "--expires",
+            "1y",
+        ])
+        .await;
+    let fields =
+        json!({"types": ["invoice.*", "posta.text"], "secret": BROUGHT_SECRET, "headers": {"X-Key": "1"}});
+    let (kept, lost) = (
+        world.endpoint_with("acme", "kept", fields).await,
+        world.endpoint_with("acme", "lost", json!({})).await,
+    );
+    let rotated = world.api(&format!("POST {}/secret/rotate", kept.path), Value::Null).await.json_of(200);
+    lost.answer_always(Reply::code(404, "nothing here"));
+    for body in
+        [r#"{"type":"invoice.paid"}"#, r#"{"type":"posta.text","data":{"text":"hi"}}"#, r#"{"type":"other"}"#]
+    {
+        let publish = world.request("POST /acme").bearer_auth(token["token"].as_str().unwrap());
+        world.answer(publish.header("idempotency-key", body).body(body)).await.json_of(202);
+        world.settle().await;
+    }
+    world.api(&format!("POST {}/restore", lost.path), json!({"catch_up": true})).await.json_of(202);
+    world
+        .api(&format!("DELETE {}", world.endpoint_with("acme", "deleted", json!({})).await.path), Value::Null)
+        .await
+        .json_of(204);
+    world.stack.ops.delete_room(&"gone".parse().unwrap()).await.unwrap();
+    if std::env::var("WRITE").is_ok() {
+        let items: Vec<String> = world
+            .stack
+            .items()
+            .await
+            .into_iter()
+            .filter(|item| !item.to_string().contains("feedback"))
+            .map(|item| format!("{item}\n"))
+            .collect();
+        std::fs::write(fixture("../v2/webhooks.jsonl"), items.concat()).unwrap();
+        let known = json!({"token": token["token"], "rotated_secret": rotated["secret"]});
+        std::fs::write(fixture("../v2/webhook-keys.jsonl"), format!("{known}\n")).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn stored_webhook_members_tokens_events_and_work_still_work() {
+    let (world, known) = (world_in_2100().await, lines("../v2/webhook-keys.jsonl").remove(0));
+    let [kept, lost] = [world.endpoint("kept").await, world.endpoint("lost").await];
+    std::fs::write(world.stack.dir.secret(), read("secret")).unwrap();
+    world.restart_deliver().await;
+    for item in lines("../v2/webhooks.jsonl") {
+        world.stack.put_item(item).await;
+    }
+    assert_eq!(world.take_jobs().await.len(), 3);
+    assert!(world.work_in_background().await);
+    world.settle().await;
+    assert_eq!(lost.take_requests().len(), 3);
+
+    let publish = async |key: &str, body: &'static str| {
+        let request = world.request("POST /acme").bearer_auth(known["token"].as_str().unwrap());
+        world.answer(request.header("idempotency-key", key).body(body)).await.status
+    };
+    assert_eq!(publish(r#"{"type":"other"}"#, r#"{"type":"changed"}"#).await, 422);
+    assert_eq!(publish("new", r#"{"type":"invoice.sent"}"#).await, 202);
+    world.settle().await;
+    let [request] = &kept.take_requests()[..] else { panic!("one call is expected") };
+    assert!(
+        Endpoint::verifies(BROUGHT_SECRET, request)
+            && Endpoint::verifies(known["rotated_secret"].as_str().unwrap(), request)
+    );
+    assert_eq!(request.headers()["x-key"], "1");
 }
 
 #[tokio::test]
@@ -187,7 +287,7 @@ async fn what_the_second_release_added_still_works() {
     );
     assert!(world.member(&down).await.unwrap().health.down().is_some());
     let membership = world.member(&paused).await.unwrap().membership;
-    assert_eq!(world.stack.table.backlog(&room.name, &membership).count().await.unwrap(), 4);
+    assert_eq!(world.stack.table.backlog(&room.name, &membership).count_up_to(99).await.unwrap(), 4);
     assert!(matches!(Message::decode(&read("../v2/probe.json")), Ok(Message::Probe(_))));
 }
 
@@ -237,7 +337,13 @@ async fn stored_items_and_messages_still_work() {
 
     let room = table.room(&world.room).await.unwrap().unwrap();
     assert!(
-        world.stack.ops.restore(&room, url("https://lost.example.net"), CatchUp::No).await.unwrap().restored
+        world
+            .stack
+            .ops
+            .restore(&room, &url("https://lost.example.net").into(), CatchUp::No)
+            .await
+            .unwrap()
+            .restored
     );
     world.post(&world.peer("troll"), &PayloadJson::join()).await.assert_refused(403, "forbidden", "banned");
     world.post(&world.peer("new.spam"), &PayloadJson::join()).await.assert_refused(
@@ -246,7 +352,7 @@ async fn stored_items_and_messages_still_work() {
         "banned",
     );
     let stored = table.latest_posts(&world.room, PostKind::Text, 1).await.unwrap().remove(0);
-    let id = serde_json::from_slice::<Value>(&stored.envelope).unwrap()["id"].clone();
+    let id = serde_json::from_slice::<Value>(&stored.authored().unwrap().envelope).unwrap()["id"].clone();
     world.post_with(&alice, "id", id).await.assert_refused(409, "duplicate-id", "accepted before");
     world.change_room(|room| room.limits.sender_rate = 5).await;
     world.post(&alice, &PayloadJson::join()).await.assert_refused(429, "rate-limited", "5 posts");

@@ -191,7 +191,7 @@ async fn under_a_grace_removal_takes_at_least_that_long() {
     say_each(&world, &alice, 1..=5).await;
     assert_eq!(world.failures(&bob).await, Some(1));
     world.settle().await;
-    let removal = world.stack.table.removal(&world.room, &bob.url).await.unwrap().unwrap();
+    let removal = world.stack.table.removal(&world.room, &bob.key()).await.unwrap().unwrap();
     assert!(removal.removed_at.since(start) >= 60 * MINUTE);
 }
 

@@ -65,7 +65,7 @@ fn modules_on_cycles(source: &Path) -> Vec<String> {
         mentions.visit_file(&syn::parse_file(&std::fs::read_to_string(path).unwrap()).unwrap());
         for path in mentions.paths {
             let ups = path.iter().take_while(|segment| *segment == "super").count();
-            let target = match path[0].as_str() {
+            let target = match path.first().map_or("", String::as_str) {
                 "crate" => path[1..].to_vec(),
                 "super" => [&module[..module.len() - ups], &path[ups..]].concat(),
                 _ => continue,

@@ -4,7 +4,9 @@
 
 mod harness;
 
+mod access;
 mod addresses;
+mod api;
 mod bans;
 mod connections;
 mod delivery;
@@ -19,13 +21,16 @@ mod leaving;
 mod limits;
 mod local_stack;
 mod long_operations;
+mod many_rooms;
 mod missed_posts;
+mod notices;
 mod operator;
 mod own_keys;
 mod page;
 mod processes;
 mod properties;
 mod public_server;
+mod publishing;
 mod receiving;
 mod removal;
 mod sender_keys;
@@ -34,3 +39,5 @@ mod store_retries;
 mod template;
 mod urls;
 mod versions;
+mod webhook_commands;
+mod webhooks;

@@ -32,7 +32,7 @@ async fn new_texts(world: &World, peer: &Peer) -> Vec<String> {
 #[tokio::test]
 async fn a_removed_member_is_told_when_and_why_as_it_rejoins_and_only_then() {
     let (world, _, bob, _) = bob_is_removed().await;
-    let removed_at = world.stack.table.removal(&world.room, &bob.url).await.unwrap().unwrap().removed_at;
+    let removed_at = world.stack.table.removal(&world.room, &bob.key()).await.unwrap().unwrap().removed_at;
     let header =
         async || world.post(&bob, &PayloadJson::join()).await.headers.get("postroom-removed").cloned();
     assert_eq!(
@@ -51,7 +51,7 @@ async fn replay_reaches_a_member_that_has_rejoined_since_the_gap_even_after_a_se
     let replay = async || world.cli_json(&["replay", "feedback", gap.as_str()]).await["queued"].clone();
     world.join(&bob).await;
     world.clock.advance(seconds(1));
-    world.stack.table.remove_member(&world.room, &bob.url).await.unwrap();
+    world.stack.table.remove_member(&world.room, &bob.key(), None).await.unwrap();
     world.join(&bob).await;
     assert_eq!(replay().await, json!([bob.url]));
     assert_eq!(new_texts(&world, &bob).await, ["gap"]);
@@ -158,7 +158,7 @@ async fn what_members_show_reads_does_not_grow_with_the_room() {
         );
         let before = world.tap.calls().len();
         for index in [0, 49, 50, 175] {
-            let report = ops.member_report(&world.stored_room().await, &urls[index]).await.unwrap();
+            let report = ops.member_report(&world.stored_room().await, &(&urls[index]).into()).await.unwrap();
             assert_eq!(report.posts[0].outcome, "dropped");
         }
         let calls = world.tap.calls().split_off(before);

@@ -88,6 +88,7 @@ async fn members_list_and_status_show_the_counts() {
 
     let now = world.now().to_string();
     let row = json!({
+        "id": "posta_aHR0cHM6Ly9ib2IuZXhhbXBsZS5uZXQ", "kind": "posta", "types": [], "header_count": 0, "author": false,
         "url": bob.url, "joined_at": now, "consecutive_perm_failures": 1,
         "state": "failing", "since": now, "why": "a permanent failure", "waiting": 0,
     });

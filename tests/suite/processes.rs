@@ -1,6 +1,8 @@
 //! The long-running commands, as real processes in real time.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::join;
 use nix::sys::signal::Signal;
@@ -117,11 +119,15 @@ async fn a_signal_ends_a_store_wait_at_once_and_the_sender_is_told_to_try_again(
     for signal in [Signal::SIGTERM, Signal::SIGINT] {
         let (world, folder) = (World::on_loopback().await, tempdir().unwrap());
         let throttled = json!({"__type": "ThrottlingException"});
-        let (endpoint, _proxy) = world
-            .dynamodb_proxy(move |operation, _| (operation == "GetItem").then(|| (400, throttled.clone())));
+        let has_started = Arc::new(AtomicBool::new(false));
+        let is_throttling = has_started.clone();
+        let (endpoint, _proxy) = world.dynamodb_proxy(move |operation, _| {
+            (operation == "GetItem" && is_throttling.load(Ordering::SeqCst)).then(|| (400, throttled.clone()))
+        });
         let settings =
             [("POSTROOM_STORE_BACKOFF", "12s"), ("POSTROOM_TABLE", &world.stack.setting("POSTROOM_TABLE"))];
         let (mut dev, room) = start_dev(folder.path(), &["--dynamodb-endpoint", &endpoint], &settings).await;
+        has_started.store(true, Ordering::SeqCst);
         let (answer, ()) =
             join(post(&world, &room, &world.peer("alice"), "1", &PayloadJson::join()), async {
                 dev.line_with("store call failed").await;

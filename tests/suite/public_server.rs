@@ -83,7 +83,7 @@ async fn a_large_body_is_refused_before_it_has_arrived_and_a_client_that_sends_i
     let served = Served::with(204.into());
     let announced = "POST / HTTP/1.1\r\ncontent-length: 6000000\r\n\r\n";
     let chunk =
-        format!("POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n600000\r\n{}", "x".repeat(300_000));
+        format!("POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n600000\r\n{}", "x".repeat(400_000));
     for request in [announced.to_owned(), chunk, format!("{announced}{}", "x".repeat(6_000_000))] {
         assert_eq!(status_line(&mut served.send(&request).await).await, "HTTP/1.1 413 Payload Too Large");
     }

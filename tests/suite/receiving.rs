@@ -162,7 +162,8 @@ async fn each_payload_is_stored_joins_and_is_sent_on_as_the_protocol_says() {
         let mut stored = None;
         for kind in [PostKind::Text, PostKind::Other] {
             let posts = world.stack.table.latest_posts(&world.room, kind, 99).await.unwrap();
-            stored = stored.or(posts.iter().find(|post| post.sender == sender.url).map(|post| post.kind));
+            stored =
+                stored.or(posts.iter().find(|post| post.sender() == Some(&sender.url)).map(|post| post.kind));
         }
         assert_eq!(stored, kind, "{payload}");
         assert_eq!(world.member(&sender).await.is_some(), kind.is_some(), "{payload}");

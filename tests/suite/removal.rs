@@ -116,7 +116,7 @@ async fn the_third_failure_is_one_conditional_write_that_also_records_why() {
     let removals = world.stack.table.removals(&world.room).await.unwrap();
     let RemovalCause::Failures { posts, last } = &removals[0].cause else { panic!("{removals:?}") };
     assert_eq!(
-        (&removals[0].url, posts.len(), &posts[2], *last),
+        (removals[0].key.posta_url().unwrap(), posts.len(), &posts[2], *last),
         (&bob.url, 3, &post, Reason::Answered { status: 410, code: None })
     );
 }

@@ -9,6 +9,7 @@ use postroom_core::format::Formats;
 use postroom_core::limits::JOB_MEMBERS;
 use postroom_outbound::MAX_CALLS;
 use postroom_outbound::posta::{FETCH_TIMEOUT, POST_TIMEOUT};
+use postroom_outbound::webhook::WEBHOOK_TIMEOUT;
 use postroom_runtime::logs;
 use postroom_runtime::metrics::{EmbeddedMetrics, Metric, NAMESPACE};
 use postroom_runtime::settings::Settings;
@@ -88,6 +89,13 @@ async fn start_as_deployed(world: &World, function: Function) -> Settings {
                 .warm_up()
                 .await
         }
+        Function::Api => {
+            let config = postroom_api::Config::from_settings(&settings).unwrap();
+            let aws = connect(&config.aws).await;
+            postroom_api::Api::new(&config, &aws, client(config.ops.url_policy)).warm_up().await;
+            // The function itself reads it when a request first needs it.
+            config.ops.secret.load(&aws).await.map(drop).unwrap()
+        }
     }
     settings
 }
@@ -130,6 +138,15 @@ async fn each_role_grants_nothing_that_its_function_or_its_trigger_does_not_use(
         .unwrap();
     world.cli(&["members", "resume", "feedback", "flaky.example.net"]).await.text();
     world.settle().await;
+    let hook = world.endpoint("hook").await;
+    hook.answer_always(404);
+    let post = world.publish("invoice.paid", 1).await;
+    world.settle().await;
+    world.api(&format!("POST /rooms/feedback/posts/{post}/replay"), Value::Null).await.json_of(202);
+    world.api(&format!("POST {}/resend", hook.path), json!({"since": "1h"})).await.json_of(202);
+    world.api("POST /rooms", json!({"room": "acme"})).await.json_of(201);
+    world.api("POST /rooms/acme/members", json!({"kind": "posta", "url": alice.url})).await.json_of(201);
+    world.api("DELETE /rooms/acme", Value::Null).await.json_of(204);
     world.leave(&alice).await;
     world
         .stack
@@ -154,6 +171,9 @@ async fn each_role_grants_nothing_that_its_function_or_its_trigger_does_not_use(
                 "dynamodb:DescribeStream dynamodb:GetRecords dynamodb:GetShardIterator dynamodb:ListStreams \
                  logs:CreateLogStream logs:PutLogEvents s3:ListBucket s3:PutObject sqs:SendMessage"
             }
+            Function::Api => {
+                "dynamodb:DescribeStream dynamodb:GetRecords dynamodb:GetShardIterator dynamodb:ListStreams logs:CreateLogStream logs:PutLogEvents"
+            }
             Function::Deliver => {
                 "logs:CreateLogStream logs:PutLogEvents sqs:DeleteMessage sqs:DeleteMessage \
                  sqs:GetQueueAttributes sqs:GetQueueAttributes sqs:ReceiveMessage sqs:ReceiveMessage"
@@ -164,14 +184,18 @@ async fn each_role_grants_nothing_that_its_function_or_its_trigger_does_not_use(
 }
 
 #[test]
-fn only_deliver_may_read_the_secret_and_no_function_may_change_a_room() {
+fn only_deliver_and_the_api_may_read_the_secret_only_the_api_may_change_a_room_and_none_a_token() {
     for function in Function::ALL {
         let is_denied = |operation: &str, body| {
             roles::denial(&Call { function, operation: operation.to_owned(), body }).is_some()
         };
-        assert_eq!(is_denied("GetSecretValue", json!({"SecretId": "Secret"})), function != Function::Deliver);
+        assert_eq!(
+            is_denied("GetSecretValue", json!({"SecretId": "Secret"})),
+            matches!(function, Function::Ingest | Function::Fanout)
+        );
+        assert_eq!(is_denied("PutItem", json!({"Item": {"pk": {"S": "rooms"}}})), function != Function::Api);
         assert!(
-            is_denied("PutItem", json!({"Item": {"pk": {"S": "rooms"}}})) && is_denied("Scan", json!({}))
+            is_denied("PutItem", json!({"Item": {"pk": {"S": "tokens"}}})) && is_denied("Scan", json!({}))
         );
         assert_eq!(
             is_denied("SendMessageBatch", json!({"QueueUrl": "/RetryQueue"})),
@@ -187,7 +211,9 @@ fn time_outs_visibility_and_retention_fit_together() {
     assert!(timeout(Function::Fanout) >= 2 * postroom_fanout::RESERVE);
     assert!(timeout(Function::Deliver) >= 2 * postroom_deliver::RESERVE);
     assert!(postroom_deliver::RESERVE >= POST_TIMEOUT + FETCH_TIMEOUT + 2 * CALL_TIMEOUT);
-    assert!(TEMPLATE.stream().unwrap().max_record_age < Duration::from_hours(24));
+    assert!(postroom_deliver::RESERVE >= WEBHOOK_TIMEOUT + 2 * CALL_TIMEOUT);
+    assert!((WEBHOOK_TIMEOUT + 2 * CALL_TIMEOUT..seconds(30)).contains(&timeout(Function::Api)));
+    assert!(TEMPLATE.stream(Function::Fanout).unwrap().max_record_age < Duration::from_hours(24));
 
     let retention = |queue| TEMPLATE.property::<u64>(queue, "MessageRetentionPeriod").unwrap();
     for (lane, queue) in [(Lane::Prompt, "JobQueue"), (Lane::Slow, "RetryQueue")] {
@@ -201,7 +227,7 @@ fn time_outs_visibility_and_retention_fit_together() {
 
 #[test]
 fn partial_failures_are_reported_and_state_survives_the_stack() {
-    for trigger in ["StreamTrigger", "JobTrigger", "RetryTrigger"] {
+    for trigger in ["StreamTrigger", "JobTrigger", "RetryTrigger", "WorkTrigger"] {
         assert_eq!(
             TEMPLATE.property::<Vec<String>>(trigger, "FunctionResponseTypes").unwrap(),
             ["ReportBatchItemFailures"]
@@ -272,6 +298,17 @@ fn the_defaults_fit_a_new_account_in_any_region_and_every_concurrency_is_one_tha
             ["Jobs", "Retries"].iter().all(|lane| (2..=1000).contains(&instances[lane].as_u64().unwrap()))
         );
     }
+}
+
+#[test]
+fn without_the_management_api_nothing_of_it_is_deployed() {
+    let sections = ["Resources", "Outputs"].map(|section| TEMPLATE.0[section].as_object().unwrap());
+    for (name, entry) in sections.into_iter().flatten() {
+        let is_of_it = name.starts_with("Management") || entry.to_string().contains("\"Management");
+        assert_eq!(entry["Condition"] == "HasManagementApi", is_of_it || name == "WorkTrigger", "{name}");
+    }
+    let route: String = TEMPLATE.property("ManagementRoute", "RouteKey").unwrap();
+    assert_eq!(route, format!("ANY {}{{proxy+}}", postroom_api::PREFIX));
 }
 
 #[test]

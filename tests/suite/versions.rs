@@ -78,7 +78,7 @@ async fn a_value_gets_a_new_version_only_if_it_needs_one_and_is_not_written_for_
     let [alice, bob] = world.members(["alice", "bob"]).await;
     world.say(&alice, "hello").await;
     let job: Job = world.take_job().await;
-    let record = |reason| JobRecord::new(&job, world.now(), [(bob.url.clone(), Outcome::Skipped(reason))]);
+    let record = |reason| JobRecord::new(&job, world.now(), [(bob.key(), Outcome::Skipped(reason))]);
     assert_eq!([Reason::Banned, Reason::UnreadableMember].map(|reason| record(reason).version()), [1, 2]);
 
     let aws = world.stack.aws.clone().writing_only(Formats::oldest());

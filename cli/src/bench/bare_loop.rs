@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use postroom_core::post::Post;
 use postroom_core::posta::keys::{Encoded, SigningKey};
 use postroom_core::posta::outgoing::Draft;
@@ -40,7 +40,10 @@ pub async fn run(members: &Members, (room, post): &(ParticipantUrl, Post), posts
         client: client.build()?,
         room: room.clone(),
         key: SigningKey::from_seed("2000-01-01-00000000", Encoded::generate()?.bytes())?,
-        payload: PayloadJson::broadcast(&post.envelope, post.signature),
+        payload: post
+            .authored()
+            .map(|text| PayloadJson::broadcast(&text.envelope, text.signature))
+            .context("the post is not a text")?,
         healthy: members
             .urls
             .iter()

@@ -24,7 +24,7 @@ pub struct Counts {
     pub sqs_requests: usize,
     pub lambda_requests: usize,
     #[serde(skip)]
-    pub functions: [FunctionCounts; 3],
+    pub functions: [FunctionCounts; Function::ALL.len()],
 }
 
 #[derive(Debug, Clone, Copy, Default)]

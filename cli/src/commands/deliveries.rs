@@ -6,7 +6,7 @@ use postroom_ops::deliveries::{Attempt, Delivery};
 
 use crate::args::PostArg;
 use crate::operator::Operator;
-use crate::output::Row;
+use crate::output::{Row, excerpt};
 
 impl Row for Delivery {
     const HEADINGS: &'static [&'static str] = &["MEMBER", "OUTCOME", "LAST", "ATTEMPTS"];
@@ -14,7 +14,7 @@ impl Row for Delivery {
     fn cells(&self) -> Vec<String> {
         let last = self.attempts.last();
         vec![
-            self.url.to_string(),
+            self.url.clone().unwrap_or_else(|| self.id.clone()),
             self.outcome.to_owned(),
             last.map(|last| last.at.clone()).unwrap_or_default(),
             story(&self.attempts),
@@ -26,7 +26,13 @@ impl Row for Delivery {
 pub fn story(attempts: &[Attempt]) -> String {
     let step = |attempt: &Attempt| {
         let replay = if attempt.replay { "replay " } else { "" };
-        format!("{replay}{}: {}", attempt.attempt, attempt.reason.as_deref().unwrap_or(attempt.outcome))
+        let response = attempt.response.as_deref().filter(|response| !response.is_empty());
+        let response = response.map(|response| format!(" ({})", excerpt(response))).unwrap_or_default();
+        format!(
+            "{replay}{}: {}{response}",
+            attempt.attempt,
+            attempt.reason.as_deref().unwrap_or(attempt.outcome)
+        )
     };
     let mut steps: Vec<String> = attempts.iter().map(step).collect();
     steps.dedup();
@@ -37,8 +43,8 @@ pub fn story(attempts: &[Attempt]) -> String {
 pub async fn run(post: &PostArg, operator: &Operator) -> Result<()> {
     let post = operator.post(post).await?;
     let if_empty = match post.kind {
-        PostKind::Text => {
-            "No attempts are on record: there were no other members, the jobs still wait, or 30 days have passed."
+        PostKind::Text | PostKind::Event => {
+            "No attempts are on record: it was for no member, the jobs still wait, or 30 days have passed."
         }
         PostKind::Other => "This post is not a text, so it was not sent on.",
     };

@@ -6,12 +6,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use postroom_core::delivery::schedule::RetrySchedule;
+use postroom_core::token::{Scope, TokenSecret};
 use postroom_core::url::ParticipantUrl;
+use postroom_ops::tokens::NewToken;
 use postroom_outbound::SystemResolver;
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
 use postroom_runtime::settings::Settings;
 use postroom_runtime::{logs, shutdown};
+use postroom_stack::data_dir::{read_if_present, write_atomically};
 use postroom_stack::engines::{DynamoDb, QueueMode};
 use postroom_stack::http_server::{Listener, empty};
 use postroom_stack::lambda::{Gateway, Pollers};
@@ -102,6 +105,7 @@ async fn start(
     let stack = Arc::new(start_stack(options, platform).await?);
     let wiring = Wiring::new(platform, system_tls()?, Arc::new(SystemResolver));
     let room = stack.ensure_room(&DEFAULT_ROOM.parse()?).await?;
+    let token = publishing_token(&stack).await?;
     let gateway = Gateway::new(&stack, &wiring).await?;
     let pollers = Pollers::start(&stack, &wiring, &gateway).await?;
     stack.dir.write_environment(&stack.settings)?;
@@ -132,7 +136,34 @@ async fn start(
     if room.is_loopback() {
         say(&format!("Talk in it with: postroom chat {room} --name Alice"))?;
     }
+    say(&format!("Watch its webhooks with: postroom listen {DEFAULT_ROOM}"))?;
+    say(&format!(
+        r#"Publish to it with: curl {room} -H 'Authorization: Bearer {token}' -d '{{"type":"demo.hello","data":{{"from":"curl"}}}}'"#
+    ))?;
     Ok((server, pollers, stack))
+}
+
+/// The same one at each start, for as long as it works.
+async fn publishing_token(stack: &Stack) -> Result<String> {
+    let room = stack.ops.room(&DEFAULT_ROOM.parse()?).await?;
+    if let Some(kept) = read_if_present(&stack.dir.token())?.and_then(|text| text.parse::<TokenSecret>().ok())
+        && stack
+            .table
+            .token(kept.id())
+            .await?
+            .is_some_and(|token| token.covers(&room) && token.accepts(&kept, stack.ops.now()))
+    {
+        return Ok(kept.expose().to_owned());
+    }
+    let new = NewToken {
+        scope: Scope::Publish,
+        room: Some(&room),
+        name: Some("postroom dev".parse()?),
+        valid_for: None,
+    };
+    let token = stack.ops.create_token(new).await?.token;
+    write_atomically(&stack.dir.token(), token.as_bytes())?;
+    Ok(token)
 }
 
 /// Says where the stack is not what its user may expect.

@@ -47,7 +47,8 @@ pub async fn run(operator: &Operator) -> Result<()> {
 
 async fn check_deployment(deployment: &Deployment, rooms: &[RoomDetails]) -> Vec<Check> {
     let (mut checks, mut deliver_instances) = (Vec::new(), 0);
-    for name in ["StreamTrigger", "JobTrigger", "RetryTrigger"] {
+    let optional = Some("WorkTrigger").filter(|name| deployment.output(name).is_ok());
+    for name in ["StreamTrigger", "JobTrigger", "RetryTrigger"].into_iter().chain(optional) {
         let trigger = look_up_trigger(deployment, name).await.map_err(|error| format!("{error:#}"));
         let limit = trigger.as_ref().ok().and_then(|trigger| trigger.scaling_config()?.maximum_concurrency());
         deliver_instances += limit.map_or(0, |limit| limit.unsigned_abs().into());

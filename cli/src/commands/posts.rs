@@ -2,14 +2,12 @@
 
 use anyhow::Result;
 use clap::{Subcommand, value_parser};
-use postroom_core::text::prefix;
 use postroom_ops::posts::PostDetails;
+use serde_json::json;
 
 use crate::args::{PostArg, RoomArg};
 use crate::operator::{Access, Operator};
-use crate::output::{Row, note};
-
-const EXCERPT_CHARS: usize = 48;
+use crate::output::{Row, excerpt, note};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -24,23 +22,21 @@ pub enum Command {
     Hide(PostArg),
     /// Put a text back on the room's page
     Unhide(PostArg),
+    /// Delete a post and its records; it is no longer sent on
+    Delete(PostArg),
 }
 
 impl Row for PostDetails {
     const HEADINGS: &'static [&'static str] = &["POST", "RECEIVED", "SENDER", "PAGE", "TEXT"];
 
     fn cells(&self) -> Vec<String> {
-        let (page, excerpt) = match &self.text {
-            None => ("-", "(not a text)".to_owned()),
-            Some(text) => {
-                let start = prefix(text, EXCERPT_CHARS);
-                (
-                    if self.hidden { "hidden" } else { "shown" },
-                    if start == text { text.clone() } else { format!("{start}…") },
-                )
-            }
+        let (page, shown) = match (&self.text, &self.event_type) {
+            (Some(text), _) => (if self.hidden { "hidden" } else { "shown" }, excerpt(text)),
+            (None, Some(event_type)) => ("-", format!("({event_type}, {} bytes)", self.bytes)),
+            (None, None) => ("-", "(not a text)".to_owned()),
         };
-        vec![self.id.to_string(), self.received_at.clone(), self.sender.to_string(), page.to_owned(), excerpt]
+        let sender = self.sender.clone().unwrap_or_else(|| "-".to_owned());
+        vec![self.id.clone(), self.received_at.clone(), sender, page.to_owned(), shown]
     }
 }
 
@@ -52,6 +48,7 @@ impl Command {
     pub async fn run(self, operator: &Operator) -> Result<()> {
         match self {
             Self::List { room, limit } => list(operator, &room, limit as usize).await,
+            Self::Delete(post) => delete(operator, &post).await,
             Self::Hide(post) => set_hidden(operator, &post, true).await,
             Self::Unhide(post) => set_hidden(operator, &post, false).await,
         }
@@ -73,4 +70,11 @@ async fn set_hidden(operator: &Operator, post: &PostArg, hidden: bool) -> Result
         &post,
         &format!("The post {} is {}.", post.id, if hidden { "hidden" } else { "no longer hidden" }),
     )
+}
+
+async fn delete(operator: &Operator, post: &PostArg) -> Result<()> {
+    let post = operator.post(post).await?;
+    operator.out.require_confirmation(&format!("Delete the post {} for good?", post.id))?;
+    operator.ops.finish_work(&post.room, operator.ops.delete_post(&post).await?).await?;
+    operator.out.done(&json!({"deleted": post.id}), &format!("Deleted the post {}.", post.id))
 }

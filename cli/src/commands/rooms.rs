@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use postroom_core::ids::RoomName;
-use postroom_core::room::{Room, RoomLimits};
+use postroom_core::room::{self, Room};
 use postroom_core::task::Task;
 use postroom_core::time::DAY;
-use postroom_ops::room_settings::{About, Hold, Keep, Period, RoomSettings, Title};
+use postroom_ops::room_settings::{About, Hold, Keep, Notices, Period, RoomSettings, Title};
 use postroom_ops::rooms::RoomDetails;
+use serde_json::json;
 
 use crate::args::RoomArg;
 use crate::hints;
@@ -39,6 +40,8 @@ pub enum Command {
     Pause { room: RoomArg },
     /// Send what waited, and go on as usual
     Resume { room: RoomArg },
+    /// Delete a room, with its members and posts
+    Delete { room: RoomArg },
 }
 
 #[derive(Debug, Args)]
@@ -49,10 +52,16 @@ pub struct SettingFlags {
     /// What the room is for
     #[arg(long, value_name = "TEXT")]
     about: Option<About>,
-    /// How long posts are kept: a duration such as 90d, or forever [at first: forever]
+    /// Who may take part: open, announce or private [at first: open]
+    #[arg(long)]
+    access: Option<room::Access>,
+    /// Another room, which is told when a member is removed, held or back; or off [at first: off]
+    #[arg(long, value_name = "ROOM")]
+    notices: Option<Notices>,
+    /// How long posts are kept: a duration such as 90d, or forever [at first: forever, or 30d if private]
     #[arg(long, value_name = "DURATION")]
     keep: Option<Keep>,
-    /// How long a post waits for a member: up to 30d, or default [at first: the retry schedule's total]
+    /// How long a post waits for a member: up to 30d, or default [at first: the retry schedule's total, or 3d if private]
     #[arg(long, value_name = "DURATION")]
     hold: Option<Hold>,
     /// The least time that removal for permanent failures takes, or off [at first: off]
@@ -77,6 +86,8 @@ impl From<SettingFlags> for RoomSettings {
         Self {
             title: flags.name,
             about: flags.about,
+            access: flags.access,
+            notices: flags.notices,
             keep: flags.keep,
             hold: flags.hold,
             grace: flags.grace,
@@ -112,8 +123,10 @@ impl Command {
                 operator.finish(&name, &Task::Resume).await?;
                 operator.ops.room(&name).await?
             }
+            Self::Delete { room } => return delete(operator, &room).await,
             Self::List => {
-                let rooms = operator.ops.list_rooms().await?;
+                let mut rooms = operator.ops.list_rooms().await?;
+                rooms.retain(|room| !room.unfinished.contains(&Task::Delete));
                 return operator
                     .out
                     .list(&rooms, "No rooms yet. Make one with `postroom rooms create NAME`.");
@@ -141,6 +154,18 @@ async fn update(operator: &Operator, room: &RoomArg, settings: &RoomSettings) ->
     Ok(finished)
 }
 
+async fn delete(operator: &Operator, room: &RoomArg) -> Result<()> {
+    let room = operator.ops.room_even_if_deleted(operator.room_name(room)?).await?;
+    if room.deleted_at.is_none() {
+        operator
+            .out
+            .require_confirmation(&format!("Delete {}, with its members and posts, for good?", room.name))?;
+        operator.ops.delete_room(&room.name).await?;
+    }
+    operator.finish(&room.name, &Task::Delete).await?;
+    operator.out.done(&json!({"deleted": room.name}), &format!("Deleted {}.", room.name))
+}
+
 fn print(room: RoomDetails) -> Result<()> {
     let keep = match room.keep_seconds {
         None => "for ever".to_owned(),
@@ -149,7 +174,7 @@ fn print(room: RoomDetails) -> Result<()> {
         }
         Some(seconds) => format!("{:.2} days", seconds as f64 / DAY.as_secs_f64()),
     };
-    let RoomLimits { max_members, sender_rate, host_rate } = room.limits;
+    let RoomDetails { max_members, sender_rate, host_rate, .. } = room;
     let time = |seconds: Option<u64>, otherwise: &str| {
         seconds.map_or(otherwise.to_owned(), |seconds| {
             humantime::format_duration(Duration::from_secs(seconds)).to_string()
@@ -160,6 +185,8 @@ fn print(room: RoomDetails) -> Result<()> {
         ("Name", room.name),
         ("About", room.about),
         ("Created", room.created_at),
+        ("Access", room.access.to_string()),
+        ("Notices", room.notices.map_or("off".to_owned(), |other| format!("go to {other}"))),
         ("Members", format!("{} of at most {max_members}", room.members)),
         ("Posts kept", keep),
         ("Posts held", time(room.hold_seconds, "for as long as the retry schedule lasts")),

@@ -1,5 +1,5 @@
 //! `postroom samples`: makes the sample events fit a running local stack. No check is
-//! relaxed for them: they get real senders, today's time and real signatures.
+//! relaxed for them: they get real senders, today's time, real signatures and a real token.
 
 use std::path::PathBuf;
 
@@ -11,11 +11,13 @@ use postroom_core::delivery::job::{Job, Recipient};
 use postroom_core::delivery::message::Message;
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::post::Post;
-use postroom_core::posta::SIGNATURE_HEADER;
 use postroom_core::posta::keys::Signature;
 use postroom_core::posta::payload::PayloadJson;
+use postroom_core::posta::{MAX_CLOCK_SKEW, SIGNATURE_HEADER};
 use postroom_core::secret::StackSecret;
+use postroom_core::token::Scope;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_ops::tokens::NewToken;
 use postroom_stack::data_dir::{json_files, write_atomically};
 use postroom_stack::participant::{self, Participant};
 use postroom_store::Table;
@@ -60,6 +62,7 @@ struct SampleData<'a> {
     room_url: ParticipantUrl,
     post: Post,
     bob: Recipient,
+    token: String,
 }
 
 impl Samples {
@@ -89,7 +92,7 @@ impl Samples {
             )?;
         }
         say(&format!(
-            "Wrote {} to {}. The signed ones are good for five minutes.",
+            "Wrote {} to {}. Their signatures and their token are good for five minutes.",
             count(files.len(), "event"),
             folder.display()
         ))
@@ -120,8 +123,15 @@ impl<'a> SampleData<'a> {
             .post(&room, &PostId::derive(&room, &alice.url, &id))
             .await?
             .context("Alice's post is gone")?;
-        let bob = table.member(&room, &bob.url).await?.context("Bob is no member")?;
-        Ok(Self { operator, table, alice, room_url, post, bob: Recipient::from(&bob) })
+        let bob = table.member(&room, &bob.url.into()).await?.context("Bob is no member")?;
+        let new = NewToken {
+            scope: Scope::Admin,
+            room: None,
+            name: Some("postroom samples".parse()?),
+            valid_for: Some(MAX_CLOCK_SKEW),
+        };
+        let token = operator.ops.create_token(new).await?.token;
+        Ok(Self { operator, table, token, alice, room_url, post, bob: Recipient::from(&bob) })
     }
 
     fn refresh(&self, mut event: Value) -> Result<Value> {
@@ -131,6 +141,9 @@ impl<'a> SampleData<'a> {
         );
         if event["headers"].get(SIGNATURE_HEADER).is_some() {
             self.sign_afresh(&mut event)?;
+        }
+        if event["headers"].get("authorization").is_some() {
+            event["headers"]["authorization"] = format!("Bearer {}", self.token).into();
         }
         for record in event.get_mut("Records").and_then(Value::as_array_mut).into_iter().flatten() {
             if let Some(change) = record.get_mut("dynamodb").and_then(Value::as_object_mut) {

@@ -8,6 +8,9 @@ use crate::hints;
 use crate::operator::Operator;
 use crate::output::{self, ProgressBars, count, say};
 
+/// With more rooms than this, only those that need attention are shown.
+const ALL_SHOWN_UP_TO: usize = 20;
+
 pub async fn run(operator: &Operator) -> Result<()> {
     let status = operator.ops.status(operator.failed_batches.as_ref(), &ProgressBars::default()).await?;
     if operator.out.json { output::json(&status) } else { print(&status) }
@@ -31,7 +34,19 @@ fn print(Status { queues, dead_letters, rooms }: &Status) -> Result<()> {
             "Dead letters: jobs {jobs}, stream records {records}, stream batches {batches}. `postroom redrive` puts them back to work."
         ))?,
     }
-    for RoomStatus { room, members, paused, members_not_active: troubled, unfinished, .. } in rooms {
+    let is_shown = |room: &&RoomStatus| {
+        rooms.len() <= ALL_SHOWN_UP_TO
+            || room.paused
+            || !room.members_not_active.is_empty()
+            || !room.unfinished.is_empty()
+    };
+    let (shown, quiet): (Vec<_>, Vec<_>) = rooms.iter().partition(is_shown);
+    if !quiet.is_empty() {
+        let members = quiet.iter().map(|room| room.members as usize).sum();
+        say("")?;
+        say(&format!("All is well in {}, with {}.", count(quiet.len(), "room"), count(members, "member")))?;
+    }
+    for RoomStatus { room, members, paused, members_not_active: troubled, unfinished, .. } in shown {
         let in_state = |state: &str| {
             format!("{} {state}", troubled.iter().filter(|member| member.state == state).count())
         };

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use aws_sdk_lambda::primitives::Blob;
 use futures::future::join_all;
-use postroom_core::format::Formats;
+use postroom_core::format::{Formats, Kind};
 use postroom_runtime::formats::{QUESTION, in_answer};
 use postroom_stack::Function;
 use serde_json::Value;
@@ -33,7 +33,10 @@ impl FunctionReport {
                 .unwrap_or_else(|error| FunctionState::Unknown(format!("{error:#}")));
             Self { function: function.resource(), state }
         };
-        join_all(Function::ALL.map(ask)).await
+        let is_deployed = |function: &Function| {
+            *function != Function::Api || deployment.output(function.resource()).is_ok()
+        };
+        join_all(Function::ALL.into_iter().filter(is_deployed).map(ask)).await
     }
 }
 
@@ -46,10 +49,9 @@ pub async fn common_formats(deployment: &Deployment) -> Result<Formats> {
         }
         each.push(if let FunctionState::Reads(formats) = state { formats } else { deployment.formats()? });
     }
-    Ok(each
-        .into_iter()
-        .reduce(|common, formats| common.common_with(&formats))
-        .unwrap_or_else(Formats::oldest))
+    let common = each.into_iter().reduce(|common, formats| common.common_with(&formats));
+    // Events also need the template's stream filter, and notices its role for deliver.
+    Ok(common.unwrap_or_else(Formats::oldest).limited_by(&deployment.formats()?, Kind::Post))
 }
 
 async fn invoke(deployment: &Deployment, function: Function) -> Result<FunctionState> {

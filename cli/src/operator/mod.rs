@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use postroom_core::format::Formats;
 use postroom_core::ids::RoomName;
+use postroom_core::member_key::MemberKey;
 use postroom_core::post::Post;
 use postroom_core::room::Room;
 use postroom_core::task::Task;
@@ -24,7 +25,7 @@ use postroom_store::{Aws, AwsConfig, http_connector};
 pub use self::deployed::Deployment;
 use self::failed_batches::{Bucket, Folder};
 pub use self::functions::{FunctionReport, FunctionState};
-use crate::args::{Common, DEFAULT_DATA_DIR, PostArg, RoomArg};
+use crate::args::{Common, DEFAULT_DATA_DIR, MemberArg, PostArg, RoomArg};
 use crate::output::{self, Output, ProgressBars};
 use crate::{hints, terminal_log};
 
@@ -124,8 +125,18 @@ impl Operator {
         Self { ops: Ops::new(&config, &aws), out, config, aws, failed_batches, deployment }
     }
 
-    /// A room of the same name on another stack is another room.
     pub async fn room(&self, room: &RoomArg) -> Result<Room> {
+        Ok(self.ops.room(self.room_name(room)?).await?)
+    }
+
+    pub async fn member(&self, member: &MemberArg) -> Result<(Room, MemberKey)> {
+        let room = self.room(&member.room).await?;
+        let key = self.ops.find_member(&room, &member.member).await?;
+        Ok((room, key))
+    }
+
+    /// A room of the same name on another stack is another room.
+    pub fn room_name<'a>(&self, room: &'a RoomArg) -> Result<&'a RoomName> {
         let base_url = &self.config.base_url;
         if let Some(other) =
             room.base_url.as_ref().filter(|typed| !typed.as_str().eq_ignore_ascii_case(base_url.as_str()))
@@ -134,7 +145,7 @@ impl Operator {
                 "this stack's rooms are under {base_url}, not {other}; choose the stack with --stack or --data-dir"
             );
         }
-        Ok(self.ops.room(&room.name).await?)
+        Ok(&room.name)
     }
 
     pub async fn post(&self, post: &PostArg) -> Result<Post> {

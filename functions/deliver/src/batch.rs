@@ -7,7 +7,7 @@ use futures::future::join_all;
 use lambda_runtime::LambdaEvent;
 use postroom_core::delivery::job::Job;
 use postroom_core::delivery::message::{Message, ProbeJob};
-use postroom_outbound::posta::POST_TIMEOUT;
+use postroom_outbound::webhook::WEBHOOK_TIMEOUT;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
 use postroom_store::{SHORTEST_DELAY, StoreError};
@@ -16,9 +16,9 @@ use crate::instance::Deliver;
 use crate::invocation::{Invocation, JobError};
 use crate::{job, probe};
 
-/// No call starts with less time left than this: the call's own, and enough to check our
+/// No call starts with less time left than this: the longest call's, and enough to check our
 /// key, change the counter, write the record and queue the retries.
-pub const RESERVE: Duration = POST_TIMEOUT.saturating_add(Duration::from_secs(15));
+pub const RESERVE: Duration = WEBHOOK_TIMEOUT.saturating_add(Duration::from_secs(15));
 
 struct Received {
     id: String,
@@ -89,7 +89,7 @@ impl Deliver {
                 tracing::error!(room = %post.room, post = %post.id, job = %id, error = %Causes(error), "job failed")
             }
             Message::Probe(ProbeJob { room, member, .. }) => {
-                tracing::error!(%room, member = %member.url, error = %Causes(error), "probe job failed")
+                tracing::error!(%room, member = %member.key, error = %Causes(error), "probe job failed")
             }
         }
         // Strangers who join and leave can cause contention, and the job comes again anyway.

@@ -6,7 +6,9 @@
 use postroom_core::delivery::backlog::Waiting;
 use postroom_core::delivery::job::{Job, Recipient};
 use postroom_core::delivery::message::ProbeJob;
+use postroom_core::delivery::outcome::Outcome;
 use postroom_core::delivery::probing::{Caller, Prompting};
+use postroom_core::delivery::record::JobRecord;
 use postroom_core::health::Health;
 use postroom_core::member::Member;
 use postroom_core::room::Room;
@@ -33,17 +35,22 @@ pub async fn add_to_backlogs(
     request_probes(invocation, room, members, Prompting::Post, job.id.as_str()).await
 }
 
-/// For a job that was done before. Its members may have caught up since.
+/// For a job that was done before. A twin of it may have written the record, whatever that says,
+/// while this one stopped short of queueing a probe.
 pub async fn request_probes_again(
     invocation: &Invocation<'_>,
     room: &Room,
     job: &Job,
-    members: &[Recipient],
+    record: &JobRecord,
 ) -> Result<(), StoreError> {
-    let mut waiting = Vec::new();
-    for member in members {
-        if !invocation.table.backlog(&room.name, &member.membership).is_empty().await? {
-            waiting.push(member.clone());
+    let (table, mut waiting) = (&invocation.table, Vec::new());
+    for member in table.current_members(&room.name, &job.members).await?.readable {
+        let was_ours_to_queue = member.health.probe().is_some_and(|probe| probe.queued_by == job.id.as_str());
+        let may_wait = member.health.is_held() || record.undelivered.get(&member.key) == Some(&Outcome::Held);
+        if was_ours_to_queue
+            || (may_wait && !table.backlog(&room.name, &member.membership).is_empty().await?)
+        {
+            waiting.push(Recipient::from(&member));
         }
     }
     request_probes(invocation, room, &waiting, Prompting::Post, job.id.as_str()).await

@@ -8,6 +8,7 @@ use postroom_core::delivery::outcome::Outcome;
 use postroom_core::delivery::record::JobRecord;
 use postroom_core::delivery::schedule::HoldPolicy;
 use postroom_core::member::Member;
+use postroom_core::notice::NoticeTarget;
 use postroom_core::post::Post;
 use postroom_core::posta::keys::CryptoError;
 use postroom_core::room::Room;
@@ -16,7 +17,7 @@ use postroom_runtime::metrics::Metric;
 use postroom_store::{JobQueues, StoreError, Table};
 use tokio::sync::Semaphore;
 
-use crate::attempt::{Attempts, Broadcast, Recorder, Run};
+use crate::attempt::{Attempts, Broadcast, Outgoing, Recorder, Run};
 use crate::instance::Deliver;
 use crate::own_key::OwnKey;
 
@@ -27,8 +28,6 @@ const WRITES_AT_ONCE: usize = 16;
 pub enum JobError {
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("the job's room does not exist")]
-    NoRoom,
     #[error("the room has no key")]
     NoKey,
     #[error(transparent)]
@@ -75,14 +74,27 @@ impl<'a> Invocation<'a> {
         &'b self,
         job: &'b Job,
         room: &'b Room,
-        post: &Post,
+        post: &'b Post,
         key: &'b OwnKey,
         run: &'b Run,
     ) -> Attempts<'b> {
-        let Deliver { sender, own_keys, recent, schedule, platform, .. } = self.deliver;
+        let Deliver { sender, own_keys, recent, schedule, platform, secret, .. } = self.deliver;
+        let text = post.envelope(&key.room_url, &room.title, &key.signing).map(|authored| {
+            let broadcast = Broadcast::new(&post.id, &authored, key, own_keys, &self.table);
+            (authored, broadcast)
+        });
+        let notices = NoticeTarget::of(room, post.hops);
         Attempts {
-            broadcast: Broadcast::new(post, key, own_keys, &self.table),
-            recorder: Recorder { job, room, table: &self.table, writes: &self.writes, recent, platform },
+            outgoing: Outgoing::new(post, text, secret),
+            recorder: Recorder {
+                job,
+                room,
+                notices,
+                table: &self.table,
+                writes: &self.writes,
+                recent,
+                platform,
+            },
             sender,
             schedule,
             run,
@@ -107,6 +119,7 @@ impl<'a> Invocation<'a> {
         &self,
         room: &Room,
         delivered: &[Recipient],
+        hops: u8,
     ) -> Result<(), StoreError> {
         let clear = async |member: Member| {
             if member.consecutive_perm_failures > 0 {
@@ -114,7 +127,12 @@ impl<'a> Invocation<'a> {
             }
             if member.health.failing.is_some() {
                 self.table
-                    .change_health(&room.name, &(&member).into(), |health, _| health.note_success())
+                    .change_health_with_notice(
+                        &room.name,
+                        &(&member).into(),
+                        NoticeTarget::of(room, hops),
+                        |health, _| health.note_success(),
+                    )
                     .await?;
             }
             Ok(())

@@ -10,12 +10,12 @@ use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::delivery::record::JobRecord;
 use postroom_core::delivery::schedule::has_been_postponed_too_long;
 use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
 use postroom_core::post::Post;
 use postroom_core::room::Room;
-use postroom_core::url::ParticipantUrl;
 use postroom_store::{JobItems, Members};
 
-use crate::attempt::AttemptResult;
+use crate::attempt::{AttemptResult, Attempted};
 use crate::hold;
 use crate::invocation::{Invocation, JobError};
 
@@ -23,17 +23,17 @@ use crate::invocation::{Invocation, JobError};
 /// then go to the slow lane, so that one crowded host cannot occupy the instances of all rooms.
 const PROMPT_WINDOW: Duration = Duration::from_secs(2);
 
-type Results = BTreeMap<ParticipantUrl, AttemptResult>;
+type Results = BTreeMap<MemberKey, Attempted>;
 
 pub async fn run(invocation: &Invocation<'_>, job: &Job, items: &JobItems) -> Result<(), JobError> {
-    let room = items.room(job)?.ok_or(JobError::NoRoom)?;
+    let Some(room) = items.room(job)? else {
+        tracing::info!(room = %job.post.room, post = %job.post.id, job = %job.id, "the job's room has been deleted");
+        return Ok(());
+    };
     let record = match items.record(job)? {
         Some(record) => {
             tracing::info!(room = %job.post.room, post = %job.post.id, job = %job.id, "job was done before");
-            // A twin of this job may have written the record while this one stopped short of queueing a probe.
-            let is_held = |member: &&Recipient| record.undelivered.get(&member.url) == Some(&Outcome::Held);
-            let held: Vec<Recipient> = job.members.iter().filter(is_held).cloned().collect();
-            hold::request_probes_again(invocation, &room, job, &held).await?;
+            hold::request_probes_again(invocation, &room, job, &record).await?;
             record
         }
         None => {
@@ -43,14 +43,20 @@ pub async fn run(invocation: &Invocation<'_>, job: &Job, items: &JobItems) -> Re
             };
             // Retries are timed from one moment, so that members with the same wait share a job.
             let (now, policy) = (invocation.now(), invocation.policy(&room));
-            let outcome = |member: &Recipient| match results.get(&member.url) {
-                Some(&AttemptResult::Ended(outcome)) => outcome,
-                Some(AttemptResult::Transient(failure)) => policy.after_transient(job, failure, now),
-                Some(AttemptResult::OutOfTime | AttemptResult::SlowHost) => Outcome::Postponed,
-                None => Outcome::Skipped(why_skipped),
-            };
-            let outcomes = job.members.iter().map(|member| (member.url.clone(), outcome(member)));
-            invocation.put_record(job, JobRecord::new(job, now, outcomes)).await?
+            let outcome =
+                |member: &Recipient| match results.get(&member.key).map(|attempted| &attempted.result) {
+                    Some(&AttemptResult::Ended(outcome)) => outcome,
+                    Some(AttemptResult::Transient(failure)) => policy.after_transient(job, failure, now),
+                    Some(AttemptResult::OutOfTime | AttemptResult::SlowHost) => Outcome::Postponed,
+                    None => Outcome::Skipped(why_skipped),
+                };
+            let outcomes = job.members.iter().map(|member| (member.key.clone(), outcome(member)));
+            let record = JobRecord::new(job, now, outcomes);
+            let calls = results
+                .into_iter()
+                .filter_map(|(member, attempted)| Some((member, attempted.call?)))
+                .collect();
+            invocation.put_record(job, JobRecord { calls, ..record }).await?
         }
     };
     Ok(invocation.queues.send(record.retries(job)).await?)
@@ -60,16 +66,16 @@ pub async fn run(invocation: &Invocation<'_>, job: &Job, items: &JobItems) -> Re
 async fn send(invocation: &Invocation<'_>, job: &Job, room: &Room, post: &Post) -> Result<Results, JobError> {
     let key = invocation.key_of(room)?;
     let Members { readable, unreadable } = invocation.table.current_members(&room.name, &job.members).await?;
-    let ended = |url: &ParticipantUrl, outcome| (url.clone(), AttemptResult::Ended(outcome));
+    let ended = |key: &MemberKey, outcome| (key.clone(), AttemptResult::Ended(outcome).into());
     let mut results: Results = unreadable
         .iter()
-        .map(|member| ended(&member.url, Outcome::Skipped(Reason::UnreadableMember)))
+        .map(|member| ended(&member.key, Outcome::Skipped(Reason::UnreadableMember)))
         .collect();
     let (mut callable, mut held) = (Vec::<Member>::new(), Vec::<Recipient>::new());
     for member in readable {
         // A held member's probe job sees the ban. This job may have to queue that one.
-        if room.is_sweeping(&member.url) && !member.health.is_held() {
-            results.extend([ended(&member.url, Outcome::Skipped(Reason::Banned))]);
+        if room.is_sweeping(&member.key) && !member.health.is_held() {
+            results.extend([ended(&member.key, Outcome::Skipped(Reason::Banned))]);
         } else if room.paused_since.is_some() || member.health.is_held() {
             held.push((&member).into());
         } else {
@@ -82,28 +88,32 @@ async fn send(invocation: &Invocation<'_>, job: &Job, room: &Room, post: &Post) 
     let attempts = invocation.attempts(job, room, post, &key, &run);
     let (attempted, holding) =
         join(attempts.make_all(&callable), hold::add_to_backlogs(invocation, room, job, &held)).await;
-    let delivered = callable
-        .iter()
-        .zip(&attempted)
-        .filter(|(_, result)| matches!(result, Ok(AttemptResult::Ended(Outcome::Delivered))));
+    let delivered = callable.iter().zip(&attempted).filter(|(_, result)| {
+        matches!(result, Ok(Attempted { result: AttemptResult::Ended(Outcome::Delivered), .. }))
+    });
     invocation
-        .clear_failures_since_read(room, &delivered.map(|(member, _)| member.into()).collect::<Vec<_>>())
+        .clear_failures_since_read(
+            room,
+            &delivered.map(|(member, _)| member.into()).collect::<Vec<_>>(),
+            post.hops,
+        )
         .await?;
     holding?;
 
     let (mut behind_slow_host, mut left_waiting) = (Vec::new(), Vec::new());
-    for (member, result) in callable.iter().zip(attempted) {
-        match result? {
+    for (member, attempted) in callable.iter().zip(attempted) {
+        let attempted = attempted?;
+        match attempted.result {
             AttemptResult::SlowHost => behind_slow_host.push(member.into()),
             AttemptResult::OutOfTime if has_been_postponed_too_long(job, invocation.now()) => {
                 left_waiting.push(member.into())
             }
-            result => drop(results.insert(member.url.clone(), result)),
+            _ => drop(results.insert(member.key.clone(), attempted)),
         }
     }
     hold::mark_slow_host(invocation, room, &behind_slow_host).await?;
     left_waiting.extend(behind_slow_host);
     hold::add_to_backlogs(invocation, room, job, &left_waiting).await?;
-    results.extend(held.iter().chain(&left_waiting).map(|member| ended(&member.url, Outcome::Held)));
+    results.extend(held.iter().chain(&left_waiting).map(|member| ended(&member.key, Outcome::Held)));
     Ok(results)
 }

@@ -1,4 +1,4 @@
-//! The stream function: turns each new text into jobs for the members of its room.
+//! The stream function: turns each new text or event into jobs for the members of its room.
 //!
 //! One record handles one page of a room's members and leaves the rest to a continuation item that
 //! comes back through the stream, so a large room does not block its shard.
@@ -108,11 +108,11 @@ impl Fanout {
         let (members, next) =
             self.table.members_after(&post.room, fan_out.after.clone(), MEMBERS_PER_RECORD).await?;
         // During an update deliver may be able to read a member that we cannot. If not, its record says so.
-        let unreadable = members.unreadable.into_iter().filter(|member| audience.may_include(&member.url));
+        let unreadable = members.unreadable.into_iter().filter(|member| audience.may_include(&member.key));
         let readable =
             members.readable.iter().filter(|member| audience.includes(member)).map(Recipient::from);
         let mut recipients: Vec<Recipient> = readable.chain(unreadable).collect();
-        recipients.sort_by(|a, b| a.url.cmp(&b.url));
+        recipients.sort_by(|a, b| a.key.cmp(&b.key));
         let jobs = Job::in_chunks(post.id.as_str(), post, &recipients, self.job_size);
         let jobs: Vec<Message> = jobs.into_iter().map(Message::from).collect();
         self.jobs.send(&jobs).await?;

@@ -1,40 +1,41 @@
-//! The HTTP function: serves each room's actor document and page, and stores verified posts.
-//! A 204 means that the post is in the table. It never talks to a queue or reads the secret.
+//! The HTTP function: serves each room's actor document and page, and stores verified posts
+//! and published events. A 204 or a 202 means that the post is in the table. It never talks
+//! to a queue or reads the secret.
 //!
 //! This crate is internal to postroom and its Rust interface is not stable.
 
 mod config;
-mod event;
 mod negotiate;
 mod page;
+mod publish;
 mod receive;
 mod respond;
 mod rooms;
 
+use std::convert::Infallible;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lambda_http::aws_lambda_events::apigw::ApiGatewayV2httpRequest;
 use lambda_http::http::Method;
-use lambda_http::{Body, Request, RequestExt, Response};
+use lambda_http::{Adapter, Body, LambdaEvent, Request, RequestExt, Response, Service, service_fn};
 use postroom_core::ids::RoomName;
 use postroom_core::posta::refusal::{Code, Refusal};
+use postroom_core::room::Access;
+use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_gateway::{Authenticator, HttpError, RETRY_AFTER};
 use postroom_outbound::HttpClient;
 use postroom_outbound::posta::Directory;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
 use postroom_runtime::platform::Platform;
 use postroom_store::{Aws, StoreError, Table};
+use serde::Serialize;
 
 pub use crate::config::Config;
 use crate::rooms::RoomCache;
-
-/// What a sender is asked to wait when the store is in trouble.
-const RETRY_AFTER: Duration = Duration::from_secs(5);
-
-/// Kept back from the deadline, so that a sender gets our 503 and not the gateway's own error.
-const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
 pub struct Ingest {
     base_url: ParticipantUrl,
@@ -43,12 +44,14 @@ pub struct Ingest {
     table: Table,
     directory: Directory,
     rooms: RoomCache,
+    authenticator: Authenticator,
 }
 
 /// Why a request gets no 2xx.
 enum Rejection {
     Refused(Refusal),
     Store(StoreError),
+    Publishing(HttpError),
 }
 
 impl From<Refusal> for Rejection {
@@ -85,6 +88,7 @@ impl Ingest {
             table: Table::new(aws, &config.table),
             directory: Directory::new(client, platform.clock.clone()),
             rooms: RoomCache::new(config.base_url.clone(), platform.clock.clone()),
+            authenticator: Authenticator::new(platform.clock.clone()),
             base_url: config.base_url,
             platform,
         }
@@ -97,16 +101,27 @@ impl Ingest {
         }
     }
 
-    async fn handle(&self, request: Request) -> Response<Body> {
-        let deadline = request.lambda_context_ref().map_or(0, |context| context.deadline);
-        let now = self.platform.now();
-        let deadline = postroom_runtime::lambda::deadline(deadline, now) - TIME_TO_ANSWER;
-        let table = self.table.until(deadline);
+    /// One invocation. The result serialises as API Gateway's response.
+    pub async fn invoke(
+        &self,
+        event: LambdaEvent<ApiGatewayV2httpRequest>,
+    ) -> Result<impl Serialize + use<>, Infallible> {
+        let deadline = postroom_gateway::deadline_of(&event.context, self.platform.now());
+        let handler = service_fn(|request| async move { Ok(self.handle(request, deadline).await) });
+        Adapter::from(handler).call(postroom_gateway::to_request(event)).await
+    }
+
+    async fn handle(&self, request: Request, deadline: Timestamp) -> Response<Body> {
+        let (now, table) = (self.platform.now(), self.table.until(deadline));
         let refusal =
             match self.platform.clock.within(deadline.since(now), self.route(&request, &table)).await {
                 Some(Ok(response)) => return response,
                 Some(Err(Rejection::Refused(refusal))) => refusal,
                 Some(Err(Rejection::Store(error))) => self.own_fault(&Causes(&error), error.is_transient()),
+                Some(Err(Rejection::Publishing(error))) => {
+                    error.report(&self.platform);
+                    return error.to_response();
+                }
                 None => self.own_fault(&"no time left", true),
             };
         respond::refusal(&refusal, &request)
@@ -114,19 +129,28 @@ impl Ingest {
 
     async fn route(&self, request: &Request, table: &Table) -> Result<Response<Body>, Rejection> {
         let name = self.room_name(request.raw_http_path()).ok_or_else(no_such_room)?;
+        if publish::is_meant(request) {
+            let published = self.publish(&name, request, table).await.inspect_err(|error| {
+                tracing::info!(room = %name, status = error.kind.status().as_u16(), why = error.message, "event refused");
+            });
+            return Ok(respond::published(&published.map_err(Rejection::Publishing)?, request));
+        }
         let served = self.rooms.get(&name, table).await?.ok_or_else(no_such_room)?;
         match *request.method() {
             Method::POST => {
-                let received = self.receive(&name, request, table).await;
+                let received = self.receive(&served.room, request, table).await;
                 if let Err(Rejection::Refused(refusal)) = &received {
                     let (status, code, why) = (refusal.status, refusal.code, &refusal.message);
                     tracing::info!(room = %name, status, %code, why, "post refused");
                 }
                 let removal = received?;
-                served.forget_page();
+                self.rooms.forget_page(&name);
                 Ok(respond::accepted(removal.as_ref()))
             }
             Method::GET | Method::HEAD if negotiate::prefers_html(request.headers()) => {
+                if served.room.access == Access::Private {
+                    return Err(Refusal::new(Code::NotFound, "this room has no page").into());
+                }
                 Ok(respond::page(served.page(table).await?, request))
             }
             Method::GET | Method::HEAD => Ok(respond::actor_document(&served, request)),

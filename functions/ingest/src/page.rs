@@ -35,12 +35,14 @@ struct Page<'a> {
     title: String,
     about: String,
     url: &'a ParticipantUrl,
+    is_open: bool,
     members: Option<u64>,
     entries: Vec<Entry<'a>>,
 }
 
 struct Entry<'a> {
     post: &'a Post,
+    sender: &'a ParticipantUrl,
     name: String,
     short_url: &'a str,
     time: String,
@@ -54,19 +56,25 @@ pub fn render(room: &Room, url: &ParticipantUrl, members: u64, texts: &[Post]) -
         title: one_line(&room.title),
         about: displayable(&room.about),
         url,
+        is_open: room.access.is_open(),
         members: Some(members).filter(|&count| count > COUNT_SHOWN_ABOVE),
-        entries: texts.iter().filter_map(entry).collect(),
+        entries: texts.iter().filter_map(|post| entry(post, room, url)).collect(),
     };
     page.to_string()
 }
 
-fn entry(post: &Post) -> Option<Entry<'_>> {
+fn entry<'a>(post: &'a Post, room: &Room, room_url: &'a ParticipantUrl) -> Option<Entry<'a>> {
+    let (sender, name) = match post.authored() {
+        Some(author) => (&author.sender, author.sender_name.as_deref().unwrap_or(author.sender.hostname())),
+        None => (room_url, room.title.as_str()),
+    };
     let text = post.text()?;
     let shown = prefix(&text, SHOWN_CHARS);
     Some(Entry {
         post,
-        name: one_line(post.sender_name.as_deref().unwrap_or(post.sender.hostname())),
-        short_url: post.sender.as_str().trim_start_matches("https://"),
+        sender,
+        name: one_line(name),
+        short_url: sender.as_str().trim_start_matches("https://"),
         time: format!("{:.16} UTC", post.received_at.to_string().replace('T', " ")),
         text: displayable(shown),
         is_cut: shown.len() < text.len(),

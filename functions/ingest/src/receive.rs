@@ -2,14 +2,14 @@
 
 use lambda_http::Request;
 use postroom_core::delivery::removal::Removal;
-use postroom_core::ids::RoomName;
-use postroom_core::post::{PostKind, PostRef};
+use postroom_core::post::PostRef;
 use postroom_core::posta::SIGNATURE_HEADER;
 use postroom_core::posta::envelope::{Envelope, VerifiedEnvelope, signature_from};
 use postroom_core::posta::payload::Payload;
 use postroom_core::posta::refusal::{Code, Refusal};
-use postroom_core::room::{Room, RoomLimits};
+use postroom_core::room::{Access, Room, RoomLimits};
 use postroom_core::task::KEEP_SETTLES_IN;
+use postroom_core::time::Timestamp;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
 use postroom_store::{Acceptance, RateScope, StoreError, Table};
@@ -20,27 +20,25 @@ impl Ingest {
     /// Returns the sender's removal, if this post made it a member again.
     pub(crate) async fn receive(
         &self,
-        name: &RoomName,
+        served: &Room,
         request: &Request,
         table: &Table,
     ) -> Result<Option<Removal>, Rejection> {
-        let verified = self.verify(name, request).await?;
+        let (name, verified) = (&served.name, self.verify(served, request, table).await?);
         // Read afresh, so that a change of limits or retention holds from the next post on.
         let read_at = self.platform.now();
         let room = table.room(name).await?.ok_or_else(no_such_room)?;
         let sender = verified.sender();
         let refusal = match table.accept(&room, &verified).await? {
-            Acceptance::Stored { post, kind, joined, down } => {
+            Acceptance::Stored { post, joined, down } => {
                 tracing::info!(room = %name, post = %post.id, %sender, joined, bytes = verified.bytes().len(), "post stored");
                 self.platform.metrics.add(Metric::PostsAccepted, 1);
-                if room.keep_seconds.is_some() && self.platform.now().since(read_at) >= KEEP_SETTLES_IN {
-                    self.check_keep(&room, &post, kind, table).await;
-                }
+                self.check_if_slow(&room, read_at, &post, table).await;
                 // The post is stored, so neither of these is worth a wait or another answer.
                 let table = table.without_retries();
                 let removal = match down {
                     Some(member) => table.wake(name, member).await.map(|()| None),
-                    None if joined => table.removal(name, sender).await,
+                    None if joined => table.removal(name, &sender.into()).await,
                     None => Ok(None),
                 };
                 let report = |error: &StoreError| tracing::warn!(room = %name, %sender, error = %Causes(error), "the sender's standing was not looked into");
@@ -51,6 +49,11 @@ impl Ingest {
                 return Ok(None);
             }
             Acceptance::Banned => Refusal::new(Code::Forbidden, "the sender is banned from this room"),
+            Acceptance::NotAMember => not_a_member(),
+            Acceptance::NotAnAuthor => Refusal::new(
+                Code::Forbidden,
+                "only this room's authors may post texts; anyone else may join it",
+            ),
             Acceptance::Duplicate => {
                 Refusal::new(Code::DuplicateId, "an envelope with this sender and id was accepted before")
             }
@@ -69,15 +72,23 @@ impl Ingest {
         Err(refusal.into())
     }
 
-    /// The post took so long to store that a change of the room's `keep` may have passed it by.
-    /// It is stored either way, so a failure here does not change the answer.
-    async fn check_keep(&self, read_before: &Room, post: &PostRef, kind: PostKind, table: &Table) {
+    /// A post that took long to store may have been passed by a change of the room's `keep`, or by
+    /// the room's deletion. It is stored either way, so a failure here does not change the answer.
+    pub(crate) async fn check_if_slow(
+        &self,
+        read_before: &Room,
+        read_at: Timestamp,
+        post: &PostRef,
+        table: &Table,
+    ) {
+        if self.platform.now().since(read_at) < KEEP_SETTLES_IN {
+            return;
+        }
         let extended = async {
             match table.room(&post.room).await? {
-                Some(room) if room.keep_seconds != read_before.keep_seconds => {
-                    table.extend_keep(&room, post, kind).await
-                }
-                _ => Ok(()),
+                Some(room) if room.keep_seconds == read_before.keep_seconds => Ok(()),
+                Some(room) => table.extend_keep(&room, post).await,
+                None => table.delete_post(post).await,
             }
         };
         if let Err(error) = extended.await {
@@ -86,18 +97,32 @@ impl Ingest {
         }
     }
 
-    async fn verify(&self, name: &RoomName, request: &Request) -> Result<VerifiedEnvelope, Refusal> {
+    async fn verify(
+        &self,
+        room: &Room,
+        request: &Request,
+        table: &Table,
+    ) -> Result<VerifiedEnvelope, Rejection> {
         let envelope = Envelope::parse(request.body())?;
         let signature =
             signature_from(request.headers().get_all(SIGNATURE_HEADER).iter().map(|value| value.as_bytes()))?;
         let addressed = envelope.addressed_to(
-            &name.url_under(&self.base_url),
+            &room.name.url_under(&self.base_url),
             signature,
             self.platform.now(),
             self.url_policy,
         )?;
-        self.directory.verify(&addressed).await
+        // A stranger must not be able to make a private room fetch anything.
+        if room.access == Access::Private && !table.has_member(&room.name, &addressed.sender().into()).await?
+        {
+            return Err(not_a_member().into());
+        }
+        Ok(self.directory.verify(&addressed).await?)
     }
+}
+
+fn not_a_member() -> Refusal {
+    Refusal::new(Code::Forbidden, "this room is private, and the sender is not a member")
 }
 
 fn over_the_rate(scope: RateScope, limits: RoomLimits, payload: &Payload) -> Refusal {

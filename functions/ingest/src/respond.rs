@@ -4,6 +4,7 @@ use lambda_http::http::header::IF_NONE_MATCH;
 use lambda_http::http::{HeaderName, HeaderValue, Method, StatusCode};
 use lambda_http::{Body, Request, Response};
 use postroom_core::delivery::removal::{REMOVED_HEADER, Removal};
+use postroom_core::ids::PostId;
 use postroom_core::posta::refusal::{RECEIVED_HEADER, Refusal, fingerprint};
 use postroom_core::posta::{MEDIA_TYPE, SIGNATURE_HEADER};
 
@@ -20,6 +21,10 @@ pub fn accepted(removal: Option<&Removal>) -> Response<Body> {
         removal.and_then(|removal| format!("{}; {}", removal.removed_at, removal.cause).parse().ok());
     response.headers_mut().extend(removed.map(|value| (HeaderName::from_static(REMOVED_HEADER), value)));
     response
+}
+
+pub fn published(post: &PostId, request: &Request) -> Response<Body> {
+    response(request, 202, &[("content-type", "application/json")], format!(r#"{{"id":"{post}"}}"#))
 }
 
 pub fn refusal(refusal: &Refusal, request: &Request) -> Response<Body> {

@@ -1,12 +1,13 @@
 //! Rooms, served from memory. Every member fetches the actor document on receiving a post,
 //! and none of those fetches should cost a read.
 
-use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join;
 use futures::{StreamExt, TryStreamExt};
+use lru::LruCache;
 use parking_lot::Mutex;
 use postroom_core::ids::{RoomName, digest};
 use postroom_core::post::{Post, PostKind};
@@ -29,17 +30,19 @@ const MAX_READS: usize = 10;
 /// A page whose posts weigh less than this is read afresh for every visitor.
 const COSTLY_PAGE_BYTES: usize = 64 * 1024;
 
+const CACHED_ROOMS: NonZeroUsize = NonZeroUsize::new(1_024).expect("not zero");
+
 /// Holds only rooms that exist, so strangers cannot make it grow.
 pub struct RoomCache {
     base_url: ParticipantUrl,
     clock: Arc<dyn Clock>,
-    rooms: Mutex<HashMap<RoomName, Arc<ServedRoom>>>,
+    rooms: Mutex<LruCache<RoomName, Arc<ServedRoom>>>,
 }
 
 pub struct ServedRoom {
     pub document: String,
     pub etag: String,
-    room: Room,
+    pub room: Room,
     url: ParticipantUrl,
     read_at: Timestamp,
     checked_at: Mutex<Timestamp>,
@@ -48,7 +51,7 @@ pub struct ServedRoom {
 
 impl RoomCache {
     pub fn new(base_url: ParticipantUrl, clock: Arc<dyn Clock>) -> Self {
-        Self { base_url, clock, rooms: Mutex::default() }
+        Self { base_url, clock, rooms: LruCache::sparse(CACHED_ROOMS).into() }
     }
 
     pub async fn get(&self, name: &RoomName, table: &Table) -> Result<Option<Arc<ServedRoom>>, StoreError> {
@@ -67,7 +70,16 @@ impl RoomCache {
                 }
             },
         };
+        if room.is_none() {
+            self.rooms.lock().pop(name);
+        }
         Ok(room.map(|room| self.keep(room)))
+    }
+
+    pub fn forget_page(&self, name: &RoomName) {
+        if let Some(served) = self.rooms.lock().peek(name) {
+            *served.costly_page.lock() = None;
+        }
     }
 
     pub fn keep(&self, room: Room) -> Arc<ServedRoom> {
@@ -82,8 +94,10 @@ impl RoomCache {
             room,
         });
         let mut rooms = self.rooms.lock();
-        rooms.retain(|_, other| served.read_at.since(other.read_at) < USABLE_FOR);
-        rooms.insert(served.room.name.clone(), served.clone());
+        while rooms.peek_lru().is_some_and(|(_, other)| served.read_at.since(other.read_at) >= USABLE_FOR) {
+            rooms.pop_lru();
+        }
+        rooms.put(served.room.name.clone(), served.clone());
         served
     }
 }
@@ -109,15 +123,11 @@ impl ServedRoom {
         while texts.len() < page::TEXTS
             && let Some(posts) = pages.try_next().await?
         {
-            bytes += posts.iter().map(|post| post.envelope.len()).sum::<usize>();
+            bytes += posts.iter().map(Post::bytes).sum::<usize>();
             reads += 1;
             texts.extend(posts.into_iter().filter(|post| !post.hidden));
         }
         texts.truncate(page::TEXTS);
         Ok((texts, bytes > COSTLY_PAGE_BYTES || reads > 2))
-    }
-
-    pub fn forget_page(&self) {
-        *self.costly_page.lock() = None;
     }
 }

@@ -11,7 +11,7 @@ use http::{Request, Response};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use postroom_core::posta::assumed::MAX_BODY_BYTES;
+use postroom_core::limits::MAX_EVENT_BYTES;
 use postroom_runtime::clock::Clock;
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -28,8 +28,8 @@ pub const CROWDED_TIMEOUT: Duration = Duration::from_millis(250);
 /// A process often has 1,024 file descriptors, and the engines and the deliveries need most of them.
 pub const MAX_CONNECTIONS: usize = 256;
 
-/// Above the protocol's limit, so that a body that is a little too large gets ingest's own answer.
-const MAX_REQUEST_BYTES: usize = 4 * MAX_BODY_BYTES;
+/// Above the largest post, so that a body that is a little too large gets ingest's own answer.
+const MAX_REQUEST_BYTES: usize = MAX_EVENT_BYTES + MAX_EVENT_BYTES / 4;
 
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 

@@ -1,4 +1,4 @@
-//! API Gateway's part: an HTTP request becomes an event for ingest, and its result an HTTP response.
+//! API Gateway's part: an HTTP request becomes an event for ingest or the API, and its result an HTTP response.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use http::{Method, Request, Response};
+use postroom_api::Api;
 use postroom_ingest::Ingest;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,7 +21,9 @@ use crate::{Function, Stack, Wiring};
 #[derive(Clone)]
 pub struct Gateway {
     ingest: Arc<Ingest>,
-    invoker: Invoker,
+    pub api: Arc<Api>,
+    ingest_invoker: Invoker,
+    api_invoker: Invoker,
     /// Spares the stream's poller its wait.
     pub(super) posted: Arc<Notify>,
 }
@@ -38,7 +41,9 @@ impl Gateway {
     pub async fn new(stack: &Stack, wiring: &Wiring) -> Result<Self> {
         Ok(Self {
             ingest: Arc::new(stack.ingest(wiring).await?),
-            invoker: Invoker::new(stack, Function::Ingest)?,
+            api: Arc::new(stack.api(wiring).await?),
+            ingest_invoker: Invoker::new(stack, Function::Ingest)?,
+            api_invoker: Invoker::new(stack, Function::Api)?,
             posted: Arc::default(),
         })
     }
@@ -49,7 +54,7 @@ impl Gateway {
 
     pub async fn handle(self, request: Request<Bytes>) -> Response<Body> {
         let response = self.invoke(http_event(&request)).await.unwrap_or_else(|error| {
-            tracing::error!(error = format!("{error:#}"), "ingest failed");
+            tracing::error!(error = format!("{error:#}"), "the function failed");
             respond(500, &[("content-type", "application/json")], r#"{"message":"Internal Server Error"}"#)
         });
         if request.method() == Method::POST {
@@ -59,10 +64,20 @@ impl Gateway {
     }
 
     pub async fn invoke(&self, event: Value) -> Result<Response<Body>> {
-        let result =
-            self.invoker.invoke(serde_json::from_value(event)?, |event| self.ingest.invoke(event)).await;
-        let response: ProxyResponse =
-            serde_json::from_value(serde_json::to_value(result.context("it timed out")??)?)?;
+        let is_for_api = event["rawPath"].as_str().is_some_and(|path| path.starts_with(postroom_api::PREFIX));
+        let event = serde_json::from_value(event)?;
+        let result = if is_for_api {
+            self.api_invoker
+                .invoke(event, |event| self.api.invoke(event))
+                .await
+                .map(|Ok(result)| serde_json::to_value(result))
+        } else {
+            self.ingest_invoker
+                .invoke(event, |event| self.ingest.invoke(event))
+                .await
+                .map(|Ok(result)| serde_json::to_value(result))
+        };
+        let response: ProxyResponse = serde_json::from_value(result.context("it timed out")??)?;
         let body = response.body.unwrap_or_default();
         let body = if response.is_base64_encoded { STANDARD.decode(body)? } else { body.into_bytes() };
         let headers: Vec<(&str, &str)> =

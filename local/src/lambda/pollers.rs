@@ -1,9 +1,14 @@
 //! Runs the triggers in real time, with as many instances of deliver as the template allows.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use aws_lambda_events::dynamodb::Event;
+use aws_lambda_events::streams::DynamoDbEventResponse;
+use lambda_http::LambdaEvent;
+use parking_lot::Mutex;
 use postroom_core::delivery::job::Lane;
 use postroom_deliver::Deliver;
 use postroom_fanout::Fanout;
@@ -11,6 +16,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::{Gateway, QueueTrigger, StreamTrigger};
+use crate::stream_position::StreamPosition;
 use crate::{Function, Stack, Wiring};
 
 /// Lambda's own rate.
@@ -24,14 +30,41 @@ pub type Invoked = Arc<dyn Fn(Function, usize) + Send + Sync>;
 
 /// They run until this is dropped.
 pub struct Pollers {
-    _tasks: JoinSet<()>,
+    tasks: JoinSet<()>,
+    trimming: Arc<Trimming>,
+}
+
+/// Deletes the stream records that both of its readers are done with.
+struct Trimming {
+    stack: Arc<Stack>,
+    positions: Mutex<BTreeMap<Function, StreamPosition>>,
+}
+
+impl Trimming {
+    fn note(&self, trigger: &StreamTrigger) {
+        let mut positions = self.positions.lock();
+        positions.insert(trigger.function, trigger.position().clone());
+        if let Some((fanout, api)) = positions.get(&Function::Fanout).zip(positions.get(&Function::Api)) {
+            self.stack.dynamodb.trim_stream(&fanout.common_with(api));
+        }
+    }
 }
 
 impl Pollers {
     pub async fn start(stack: &Arc<Stack>, wiring: &Wiring, gateway: &Gateway) -> Result<Self> {
-        Self::start_with(stack, wiring, gateway, stack.fanout(wiring).await?, Arc::new(|_, _| ())).await
+        let mut pollers =
+            Self::start_with(stack, wiring, gateway, stack.fanout(wiring).await?, Arc::new(|_, _| ()))
+                .await?;
+        let (trigger, api) = (StreamTrigger::new(stack, Function::Api)?, gateway.api.clone());
+        let work = move |event| {
+            let api = api.clone();
+            async move { api.work(event).await }
+        };
+        pollers.tasks.spawn(poll_stream(trigger, work, Arc::default(), pollers.trimming.clone()));
+        Ok(pollers)
     }
 
+    /// Without the API's background work.
     pub async fn start_with(
         stack: &Arc<Stack>,
         wiring: &Wiring,
@@ -40,13 +73,16 @@ impl Pollers {
         invoked: Invoked,
     ) -> Result<Self> {
         let mut tasks = JoinSet::new();
-        tasks.spawn(poll_stream(
-            stack.clone(),
-            StreamTrigger::new(stack)?,
-            fanout,
-            gateway.posted.clone(),
-            invoked.clone(),
-        ));
+        let (trimming, count) =
+            (Arc::new(Trimming { stack: stack.clone(), positions: Mutex::default() }), invoked.clone());
+        let fanout = Arc::new(fanout);
+        let fan_out = move |event| {
+            count(Function::Fanout, 0);
+            let fanout = fanout.clone();
+            async move { fanout.invoke(event).await }
+        };
+        let trigger = StreamTrigger::new(stack, Function::Fanout)?;
+        tasks.spawn(poll_stream(trigger, fan_out, gateway.posted.clone(), trimming.clone()));
         for lane in [Lane::Prompt, Lane::Slow] {
             let trigger = QueueTrigger::new(stack, lane)?;
             for _ in 0..trigger.settings.concurrency {
@@ -60,27 +96,25 @@ impl Pollers {
                 log_failure("the table", stack.dynamodb.delete_expired()).await;
             }
         });
-        Ok(Self { _tasks: tasks })
+        Ok(Self { tasks, trimming })
     }
 }
 
-async fn poll_stream(
-    stack: Arc<Stack>,
+async fn poll_stream<F: Future<Output = DynamoDbEventResponse>>(
     mut trigger: StreamTrigger,
-    fanout: Fanout,
+    handler: impl Fn(LambdaEvent<Event>) -> F,
     posted: Arc<Notify>,
-    invoked: Invoked,
+    trimming: Arc<Trimming>,
 ) {
     loop {
         let round = async {
             let has_batch = trigger.has_batch().await?;
-            stack.dynamodb.trim_stream(trigger.position());
+            trimming.note(&trigger);
             if !has_batch {
                 let _ = tokio::time::timeout(STREAM_POLL, posted.notified()).await;
                 return Ok(());
             }
-            let done = trigger.invoke(&fanout).await?;
-            invoked(Function::Fanout, 0);
+            let done = trigger.invoke(&handler).await?;
             if !done {
                 tokio::time::sleep(AFTER_AN_ERROR).await;
             }

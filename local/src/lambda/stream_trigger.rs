@@ -1,11 +1,13 @@
-//! The stream's event source mapping: filters records, batches them, and sends a batch again
+//! An event source mapping of the stream: filters records, batches them, and sends a batch again
 //! from its first failure until it succeeds or grows too old.
 
 use std::collections::VecDeque;
 
 use anyhow::Result;
+use aws_lambda_events::dynamodb::Event;
+use aws_lambda_events::streams::DynamoDbEventResponse;
+use lambda_http::LambdaEvent;
 use postroom_core::time::Timestamp;
-use postroom_fanout::Fanout;
 use serde_json::{Value, json};
 
 use super::{Invoker, StreamReader};
@@ -15,6 +17,7 @@ use crate::template::StreamSettings;
 use crate::{Function, Stack};
 
 pub struct StreamTrigger {
+    pub(super) function: Function,
     reader: StreamReader,
     settings: StreamSettings,
     invoker: Invoker,
@@ -26,8 +29,8 @@ pub struct StreamTrigger {
 
 impl StreamTrigger {
     /// Goes on from where the last run on this data folder stopped.
-    pub fn new(stack: &Stack) -> Result<Self> {
-        let saved = StreamPosition::load(&stack.dir)?;
+    pub fn new(stack: &Stack, function: Function) -> Result<Self> {
+        let saved = StreamPosition::load(&stack.dir, function)?;
         let shards = saved
             .filter(|saved| saved.stream == stack.stream_arn)
             .map(|saved| saved.shards)
@@ -35,9 +38,10 @@ impl StreamTrigger {
         let mut reader = StreamReader::new(stack);
         reader.positions.clone_from(&shards);
         Ok(Self {
+            function,
             reader,
-            settings: stack.template.stream()?,
-            invoker: Invoker::new(stack, Function::Fanout)?,
+            settings: stack.template.stream(function)?,
+            invoker: Invoker::new(stack, function)?,
             dir: stack.dir.clone(),
             position: StreamPosition { stream: stack.stream_arn.clone(), shards },
             pending: VecDeque::new(),
@@ -66,7 +70,10 @@ impl StreamTrigger {
     }
 
     /// Sends one batch. Says whether all of it is done with.
-    pub async fn invoke(&mut self, fanout: &Fanout) -> Result<bool> {
+    pub async fn invoke<F: Future<Output = DynamoDbEventResponse>>(
+        &mut self,
+        handler: impl FnOnce(LambdaEvent<Event>) -> F,
+    ) -> Result<bool> {
         let batch: Vec<&Value> =
             self.pending.iter().take(self.settings.batch_size).map(|(record, _)| record).collect();
         let (size, event, now) = (batch.len(), json!({"Records": batch}), self.invoker.clock.now());
@@ -78,7 +85,7 @@ impl StreamTrigger {
             self.give_up(&event, now)?;
             size
         } else {
-            match self.invoker.invoke(serde_json::from_value(event)?, |event| fanout.invoke(event)).await {
+            match self.invoker.invoke(serde_json::from_value(event)?, handler).await {
                 None => 0,
                 Some(response) => response.batch_item_failures.first().map_or(size, |failure| {
                     let is_it = |record: &&Value| {
@@ -102,6 +109,10 @@ impl StreamTrigger {
             "payload": event.to_string(),
         });
         tracing::error!("a stream batch grew too old and was set aside");
+        // Only fanout's trigger has a destination.
+        if self.function != Function::Fanout {
+            return Ok(());
+        }
         write_atomically(
             &self.dir.failed_batches().join(format!("{}-{first}.json", now.seconds())),
             failure.to_string().as_bytes(),
@@ -111,7 +122,7 @@ impl StreamTrigger {
     fn save_position(&mut self) -> Result<()> {
         if self.position.shards != self.reader.positions {
             self.position.shards.clone_from(&self.reader.positions);
-            self.position.save(&self.dir)?;
+            self.position.save(&self.dir, self.function)?;
         }
         Ok(())
     }

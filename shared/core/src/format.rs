@@ -28,6 +28,8 @@ pub enum Kind {
     KeyFault,
     Job,
     DeadRecord,
+    Token,
+    Work,
 }
 
 /// The kinds that have more than one version, and the newest of each.
@@ -35,6 +37,8 @@ const NEWEST: &[(Kind, u32)] = &[
     (Kind::Room, 2),
     (Kind::Member, 2),
     (Kind::Removal, 2),
+    (Kind::Post, 2),
+    (Kind::Guard, 2),
     (Kind::Record, 2),
     (Kind::Continuation, 2),
     (Kind::Job, 2),
@@ -103,6 +107,15 @@ impl Formats {
     pub fn common_with(&self, other: &Self) -> Self {
         let common = self.0.iter().map(|(kind, &version)| (kind.clone(), version.min(other.newest(kind))));
         Self(common.filter(|(_, version)| *version > 1).collect())
+    }
+
+    /// The same, but with `kind` no newer than in `other`.
+    pub fn limited_by(mut self, other: &Self, kind: Kind) -> Self {
+        let name = kind.to_string();
+        let version = self.newest(&name).min(other.newest(&name));
+        self.0.insert(name, version);
+        self.0.retain(|_, version| *version > 1);
+        self
     }
 
     fn newest(&self, kind: &str) -> u32 {

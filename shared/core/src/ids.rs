@@ -6,6 +6,7 @@ use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
 use crate::newtype::string_newtype;
+use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
 
 string_newtype! {
@@ -24,6 +25,16 @@ string_newtype! {
     /// Made at each joining, so that an outcome cannot outlive the membership it is about.
     MembershipId
 }
+string_newtype! {
+    /// Names a webhook member, whatever its URL becomes.
+    WebhookId
+}
+
+string_newtype! {
+    /// Names a token, and is no secret.
+    TokenId
+}
+
 string_newtype! {
     /// Names one of a room's keys.
     KeyId
@@ -59,6 +70,21 @@ impl PostId {
     pub fn derive(room: &RoomName, sender: &ParticipantUrl, id: &str) -> Self {
         Self(digest(["post", room.as_str(), sender.as_str(), id]))
     }
+
+    /// The room's date of creation keeps its keys apart from those of an earlier room of that name.
+    pub fn of_idempotency_key(room: &RoomName, room_created_at: Timestamp, key: &str) -> Self {
+        Self(digest(["event", room.as_str(), &room_created_at.millis().to_string(), key]))
+    }
+
+    /// An id that holds its post's time, so that the post can be found without a guard.
+    pub fn at(received_at: Timestamp, random: u128) -> Self {
+        Self(format!("{:012x}{:020x}", received_at.millis(), random >> 48))
+    }
+
+    /// The time in the id. It means something only if the id was made by [`Self::at`].
+    pub fn time(&self) -> Option<Timestamp> {
+        u64::from_str_radix(self.0.get(..12)?, 16).ok().map(Timestamp::from_millis)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -69,8 +95,38 @@ impl FromStr for PostId {
     type Err = InvalidPostId;
 
     fn from_str(id: &str) -> Result<Self, Self::Err> {
-        let valid = id.len() == 32 && id.chars().all(|c| c.is_ascii_hexdigit());
-        valid.then(|| Self(id.to_ascii_lowercase())).ok_or(InvalidPostId)
+        hexadecimal(id, 32).map(Self).ok_or(InvalidPostId)
+    }
+}
+
+fn hexadecimal(typed: &str, digits: usize) -> Option<String> {
+    let typed = typed.trim();
+    (typed.len() == digits && typed.bytes().all(|b| b.is_ascii_hexdigit()))
+        .then(|| typed.to_ascii_lowercase())
+}
+
+impl WebhookId {
+    /// It sorts before every URL.
+    const PREFIX: &str = "hook_";
+
+    pub fn new(random: u64) -> Self {
+        Self(format!("{}{random:016x}", Self::PREFIX))
+    }
+
+    pub fn parse(id: &str) -> Option<Self> {
+        Some(Self(format!("{}{}", Self::PREFIX, hexadecimal(id.strip_prefix(Self::PREFIX)?, 16)?)))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a token's id is 16 hexadecimal digits")]
+pub struct InvalidTokenId;
+
+impl FromStr for TokenId {
+    type Err = InvalidTokenId;
+
+    fn from_str(id: &str) -> Result<Self, Self::Err> {
+        hexadecimal(id, 16).map(Self).ok_or(InvalidTokenId)
     }
 }
 

@@ -27,3 +27,12 @@ pub const JOB_MEMBERS: usize = 50;
 
 /// How long removals and job records are kept, and the longest that a post waits for a member.
 pub const HISTORY: Duration = Duration::from_hours(30 * 24);
+
+pub const MAX_EVENT_BYTES: usize = 256 * 1024;
+
+/// Deeper than an envelope may be, because an event is somebody's present payload.
+pub const MAX_EVENT_DEPTH: usize = 64;
+
+/// A post can lead to another, as a notice or through a member that publishes what it gets. No
+/// such chain is longer than this, so none goes round for ever.
+pub const MAX_HOPS: u8 = 8;

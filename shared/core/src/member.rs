@@ -4,15 +4,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::{Kind, Versioned};
 use crate::health::Health;
-use crate::ids::{MembershipId, PostId};
+use crate::ids::{MembershipId, PostId, WebhookId};
+use crate::member_key::MemberKey;
 use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
+use crate::webhook::endpoint::Endpoint;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     /// Stored as the item's sort key, to keep members small.
     #[serde(rename = "sk")]
-    pub url: ParticipantUrl,
+    pub key: MemberKey,
     pub joined_at: Timestamp,
     pub membership: MembershipId,
     pub consecutive_perm_failures: u8,
@@ -26,21 +28,63 @@ pub struct Member {
     pub counted_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Health::is_clear")]
     pub health: Health,
+    /// A webhook member has one, and no other does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<Endpoint>,
+    /// A Posta member that may post texts to an `announce` room.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub author: bool,
+}
+
+/// Where a member is called.
+#[derive(Debug, Clone, Copy)]
+pub enum Address<'a> {
+    Posta(&'a ParticipantUrl),
+    Webhook(&'a WebhookId, &'a Endpoint),
+    /// A webhook member whose item has lost its endpoint.
+    Missing,
+}
+
+impl<'a> Address<'a> {
+    pub fn of(key: &'a MemberKey, endpoint: Option<&'a Endpoint>) -> Self {
+        match (key, endpoint) {
+            (MemberKey::Posta(url), _) => Self::Posta(url),
+            (MemberKey::Webhook(id), Some(endpoint)) => Self::Webhook(id, endpoint),
+            (MemberKey::Webhook(_), None) => Self::Missing,
+        }
+    }
+
+    pub fn host(self) -> String {
+        match self {
+            Self::Posta(url) => url.host().to_owned(),
+            Self::Webhook(_, endpoint) => endpoint.url.host(),
+            Self::Missing => String::new(),
+        }
+    }
+
+    /// For whoever manages the room, and never for a log.
+    pub fn expose_url(self) -> &'a str {
+        match self {
+            Self::Posta(url) => url.as_str(),
+            Self::Webhook(_, endpoint) => endpoint.url.expose(),
+            Self::Missing => "",
+        }
+    }
 }
 
 impl Versioned for Member {
     const KIND: Kind = Kind::Member;
 
-    /// The first release would call a paused member.
+    /// The first release would call a paused member, and take a webhook member for a Posta one.
     fn version(&self) -> u32 {
-        if self.health.paused_since.is_some() { 2 } else { 1 }
+        if self.health.paused_since.is_some() || self.key.is_webhook() { 2 } else { 1 }
     }
 }
 
 impl Member {
-    pub fn new(url: ParticipantUrl, joined_at: Timestamp, membership: MembershipId) -> Self {
+    pub fn new(key: MemberKey, joined_at: Timestamp, membership: MembershipId) -> Self {
         Self {
-            url,
+            key,
             joined_at,
             membership,
             consecutive_perm_failures: 0,
@@ -48,6 +92,12 @@ impl Member {
             counted: Vec::new(),
             counted_at: None,
             health: Health::default(),
+            endpoint: None,
+            author: false,
         }
+    }
+
+    pub fn address(&self) -> Address<'_> {
+        Address::of(&self.key, self.endpoint.as_ref())
     }
 }

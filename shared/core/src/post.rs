@@ -1,38 +1,53 @@
-//! Posts: what a room keeps of an accepted envelope.
+//! Posts: what a room keeps of an accepted envelope, or of something published with a token.
 
 use serde::{Deserialize, Serialize};
 
+use crate::event_type::EventType;
 use crate::format::{Kind, Versioned};
 use crate::ids::{PostId, RoomName};
 use crate::posta::envelope::{Envelope, VerifiedEnvelope};
-use crate::posta::keys::Signature;
-use crate::posta::payload::Payload;
+use crate::posta::keys::{Signature, SigningKey};
+use crate::posta::outgoing::Draft;
+use crate::posta::payload::{Payload, PayloadJson};
 use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
 
-/// Enough to find a text in the table.
+/// Enough to find a post in the table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PostRef {
     pub room: RoomName,
     pub id: PostId,
     pub received_at: Timestamp,
+    #[serde(default, skip_serializing_if = "PostKind::is_text")]
+    pub kind: PostKind,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PostKind {
     /// Sent on to the other members.
+    #[default]
     Text,
+    /// Sent on to webhook members.
+    Event,
     /// Only kept.
     Other,
 }
 
 impl PostKind {
+    pub const ALL: [Self; 3] = [Self::Text, Self::Event, Self::Other];
+    pub const SENT_ON: [Self; 2] = [Self::Text, Self::Event];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Text => "text",
+            Self::Event => "event",
             Self::Other => "other",
         }
+    }
+
+    pub fn is_text(&self) -> bool {
+        *self == Self::Text
     }
 }
 
@@ -43,6 +58,38 @@ pub struct Post {
     pub received_at: Timestamp,
     #[serde(rename = "type")]
     pub kind: PostKind,
+    #[serde(flatten)]
+    pub content: Content,
+    /// How many posts led to this one.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub hops: u8,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
+}
+
+fn is_zero(hops: &u8) -> bool {
+    *hops == 0
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Content {
+    Authored(Authored),
+    Event {
+        event_type: EventType,
+        /// The publisher's bytes, untouched.
+        #[serde(with = "serde_bytes")]
+        body: Vec<u8>,
+    },
+    /// A text that was published with a token. Ingest has no key, so deliver signs it for the room.
+    RoomText {
+        text: String,
+    },
+}
+
+/// A Posta envelope and who signed it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Authored {
     pub sender: ParticipantUrl,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sender_name: Option<String>,
@@ -50,40 +97,92 @@ pub struct Post {
     #[serde(with = "serde_bytes")]
     pub envelope: Vec<u8>,
     pub signature: Signature,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub hidden: bool,
 }
 
 impl Versioned for Post {
     const KIND: Kind = Kind::Post;
+
+    fn version(&self) -> u32 {
+        if self.authored().is_some() { 1 } else { 2 }
+    }
 }
 
 impl Post {
+    pub fn new(room: &RoomName, id: PostId, received_at: Timestamp, content: Content) -> Self {
+        let kind = if matches!(content, Content::Event { .. }) { PostKind::Event } else { PostKind::Text };
+        Self { room: room.clone(), id, received_at, kind, content, hops: 0, hidden: false }
+    }
+
     /// The post that an envelope makes, unless it is a leave.
     pub fn of(room: &RoomName, verified: &VerifiedEnvelope, received_at: Timestamp) -> Self {
         let kind =
             if matches!(verified.payload(), Payload::Text(_)) { PostKind::Text } else { PostKind::Other };
-        Self {
-            room: room.clone(),
-            id: verified.post_id(room),
-            received_at,
-            kind,
+        let authored = Authored {
             sender: verified.sender().clone(),
             sender_name: verified.sender_name().map(str::to_owned),
             envelope: verified.bytes().to_vec(),
             signature: verified.signature(),
-            hidden: false,
-        }
+        };
+        Self { kind, ..Self::new(room, verified.post_id(room), received_at, Content::Authored(authored)) }
     }
 
     pub fn reference(&self) -> PostRef {
-        PostRef { room: self.room.clone(), id: self.id.clone(), received_at: self.received_at }
+        PostRef {
+            room: self.room.clone(),
+            id: self.id.clone(),
+            received_at: self.received_at,
+            kind: self.kind,
+        }
+    }
+
+    /// `None` if it was published with a token, or is a notice.
+    pub fn authored(&self) -> Option<&Authored> {
+        if let Content::Authored(authored) = &self.content { Some(authored) } else { None }
+    }
+
+    pub fn sender(&self) -> Option<&ParticipantUrl> {
+        self.authored().map(|authored| &authored.sender)
+    }
+
+    /// What members' filters are held against. `None` if the post is not sent on.
+    pub fn event_type(&self) -> Option<EventType> {
+        match &self.content {
+            Content::Event { event_type, .. } => Some(event_type.clone()),
+            _ => self.kind.is_text().then(EventType::text),
+        }
     }
 
     pub fn text(&self) -> Option<String> {
-        match Envelope::parse(&self.envelope).ok()?.into_payload() {
-            Payload::Text(text) => Some(text),
-            _ => None,
+        match &self.content {
+            Content::Authored(authored) => match Envelope::parse(&authored.envelope).ok()?.into_payload() {
+                Payload::Text(text) => Some(text),
+                _ => None,
+            },
+            Content::RoomText { text } => Some(text.clone()),
+            Content::Event { .. } => None,
+        }
+    }
+
+    /// The size of what was sent to the room.
+    pub fn bytes(&self) -> usize {
+        match &self.content {
+            Content::Authored(authored) => authored.envelope.len(),
+            Content::Event { body, .. } => body.len(),
+            Content::RoomText { text } => text.len(),
+        }
+    }
+
+    /// The envelope that members get inside a broadcast. `None` for an event.
+    pub fn envelope(&self, room_url: &ParticipantUrl, title: &str, key: &SigningKey) -> Option<Authored> {
+        match &self.content {
+            Content::Authored(authored) => Some(authored.clone()),
+            Content::RoomText { text } => {
+                let signed = Draft::new(room_url, key, self.id.as_str(), &PayloadJson::text(text))
+                    .sign(room_url, self.received_at);
+                let (sender, sender_name) = (room_url.clone(), Some(title.to_owned()));
+                Some(Authored { sender, sender_name, envelope: signed.body, signature: signed.signature })
+            }
+            Content::Event { .. } => None,
         }
     }
 }

@@ -1,6 +1,8 @@
 //! A room's settings and its published keys.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::ban::Domain;
 use crate::format::{Kind, Versioned};
 use crate::ids::{KeyId, RoomName};
+use crate::member_key::MemberKey;
 use crate::posta::actor::{ActorDocument, ListedKey};
 use crate::posta::keys::{CryptoError, PublicKey};
 use crate::secret::StackSecret;
@@ -32,6 +35,14 @@ pub struct Room {
     pub title: String,
     pub about: String,
     pub created_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Access::is_open")]
+    pub access: Access,
+    /// The room that is told when a member is removed, goes down or comes back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notices: Option<RoomName>,
+    /// From this time on the room is gone for everything but its own deletion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleted_at: Option<Timestamp>,
     /// How long new posts are kept; for ever if absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keep_seconds: Option<u64>,
@@ -67,13 +78,49 @@ pub struct Room {
 impl Versioned for Room {
     const KIND: Kind = Kind::Room;
 
-    /// The first release would ignore these, and so give up, remove or send when it must not.
+    /// The first release would ignore these, and so give up, remove, send or show when it must not.
     fn version(&self) -> u32 {
-        if self.hold_seconds.is_some() || self.grace_seconds.is_some() || self.paused_since.is_some() {
-            2
-        } else {
-            1
-        }
+        let has_holding =
+            self.hold_seconds.is_some() || self.grace_seconds.is_some() || self.paused_since.is_some();
+        if has_holding || !self.access.is_open() || self.deleted_at.is_some() { 2 } else { 1 }
+    }
+}
+
+/// Who may take part in a room. A token may always publish.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    /// Anyone may join and post.
+    #[default]
+    Open,
+    /// Anyone may join, and only authors may post texts.
+    Announce,
+    /// Only members that were added take part, and there is no page.
+    Private,
+}
+
+impl Access {
+    pub fn is_open(&self) -> bool {
+        *self == Self::Open
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("access is open, announce or private")]
+pub struct InvalidAccess;
+
+impl FromStr for Access {
+    type Err = InvalidAccess;
+
+    fn from_str(typed: &str) -> Result<Self, Self::Err> {
+        let is_it = |access: &Self| typed.trim().eq_ignore_ascii_case(&access.to_string());
+        [Self::Open, Self::Announce, Self::Private].into_iter().find(is_it).ok_or(InvalidAccess)
+    }
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 
@@ -120,6 +167,9 @@ impl Room {
             name,
             about: String::new(),
             created_at: now,
+            access: Access::Open,
+            notices: None,
+            deleted_at: None,
             keep_seconds: None,
             keep_change: None,
             hold_seconds: None,
@@ -186,21 +236,26 @@ impl Room {
     }
 
     pub fn unfinished_tasks(&self) -> Vec<Task> {
+        if self.deleted_at.is_some() {
+            return vec![Task::Delete];
+        }
         let keep = self.keep_change.iter().map(|_| Task::Keep { keep_seconds: self.keep_seconds });
         keep.chain(self.resuming.iter().map(|_| Task::Resume))
             .chain(self.sweeping.iter().map(|domain| Task::Sweep { host: domain.clone() }))
             .collect()
     }
 
-    pub fn is_sweeping(&self, url: &ParticipantUrl) -> bool {
-        self.sweeping.iter().any(|domain| domain.covers(url))
+    /// Bans are of Posta participants, and never of webhook members.
+    pub fn is_sweeping(&self, member: &MemberKey) -> bool {
+        member.posta_url().is_some_and(|url| self.sweeping.iter().any(|domain| domain.covers(url)))
     }
 
     pub fn actor_document(&self, base: &ParticipantUrl) -> ActorDocument {
+        let is_public = self.access != Access::Private;
         ActorDocument {
             url: self.name.url_under(base),
-            name: Some(self.title.clone()),
-            about: Some(self.about.clone()).filter(|about| !about.is_empty()),
+            name: is_public.then(|| self.title.clone()),
+            about: Some(self.about.clone()).filter(|about| is_public && !about.is_empty()),
             kind: Some("room".to_owned()),
             keys: self.keys.iter().map(|key| ListedKey::new(key.id.as_str(), key.public_key)).collect(),
             unusable_keys: Vec::new(),

@@ -1,13 +1,17 @@
-//! The stack's one secret, from which every room key is derived.
+//! The stack's one secret, from which every room key is derived, and which protects webhook members' secrets.
 
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
 use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
 
-use crate::ids::{KeyId, RoomName};
-use crate::posta::keys::{CryptoError, SigningKey};
+use crate::ids::{KeyId, RoomName, WebhookId};
+use crate::posta::keys::{CryptoError, Encoded, SigningKey};
 
-const SALT: &[u8] = b"postroom room key v1";
+const ROOM_KEY_SALT: &[u8] = b"postroom room key v1";
+const WEBHOOK_SECRET_SALT: &[u8] = b"postroom webhook secret v1";
+const SEALING_KEY_SALT: &[u8] = b"postroom sealing key v1";
 const MIN_SECRET_BYTES: usize = 32;
 
 /// Redacted in `Debug` output, and wiped when dropped.
@@ -24,14 +28,78 @@ impl StackSecret {
         if secret.len() < MIN_SECRET_BYTES { Err(SecretTooShort) } else { Ok(Self(secret.into())) }
     }
 
-    /// HKDF-SHA-256 over the room's name, a zero byte and the key's id.
     pub fn room_key(&self, room: &RoomName, key: &KeyId) -> Result<SigningKey, CryptoError> {
-        let mut seed = Zeroizing::new([0; 32]);
-        Salt::new(HKDF_SHA256, SALT)
+        SigningKey::from_seed(key.as_str(), &*self.derive(ROOM_KEY_SALT, &[room.as_str(), key.as_str()])?)
+    }
+
+    pub fn for_member<'a>(&'a self, room: &'a RoomName, member: &'a WebhookId) -> MemberVault<'a> {
+        MemberVault { secret: self, room, member }
+    }
+
+    /// HKDF-SHA-256, over `parts` with a zero byte between them.
+    fn derive(&self, salt: &[u8], parts: &[&str]) -> Result<Zeroizing<[u8; 32]>, CryptoError> {
+        let mut derived = Zeroizing::new([0; 32]);
+        Salt::new(HKDF_SHA256, salt)
             .extract(self.0.expose_secret().as_bytes())
-            .expand(&[room.as_str().as_bytes(), &[0], key.as_str().as_bytes()], HKDF_SHA256)
-            .and_then(|material| material.fill(seed.as_mut()))
+            .expand(&[parts.join("\0").as_bytes()], HKDF_SHA256)
+            .and_then(|material| material.fill(derived.as_mut()))
             .map_err(|_| CryptoError)?;
-        SigningKey::from_seed(key.as_str(), &seed)
+        Ok(derived)
+    }
+}
+
+/// Makes and opens what belongs to one webhook member. What is copied to another member does not open there.
+#[derive(Debug, Clone, Copy)]
+pub struct MemberVault<'a> {
+    secret: &'a StackSecret,
+    room: &'a RoomName,
+    member: &'a WebhookId,
+}
+
+/// A random nonce, and then the text under AES-256-GCM.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sealed(#[serde(with = "serde_bytes")] Vec<u8>);
+
+impl MemberVault<'_> {
+    pub fn derive(self, label: &str) -> Result<Zeroizing<[u8; 32]>, CryptoError> {
+        self.secret.derive(WEBHOOK_SECRET_SALT, &[self.room.as_str(), self.member.as_str(), label])
+    }
+
+    pub fn seal(self, plain: &[u8]) -> Result<Sealed, CryptoError> {
+        let (nonce, mut text) = (*Encoded::<NONCE_LEN>::generate()?.bytes(), plain.to_vec());
+        self.key()?
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut text)
+            .map_err(|_| CryptoError)?;
+        Ok(Sealed([&nonce[..], &text].concat()))
+    }
+
+    pub fn open(self, sealed: &Sealed) -> Result<Zeroizing<Vec<u8>>, CryptoError> {
+        let (nonce, text) = sealed.0.split_first_chunk().ok_or(CryptoError)?;
+        let mut text = Zeroizing::new(text.to_vec());
+        let opened = self.key()?.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut text);
+        let length = opened.map_err(|_| CryptoError)?.len();
+        text.truncate(length);
+        Ok(text)
+    }
+
+    fn key(self) -> Result<LessSafeKey, CryptoError> {
+        let bytes = self.secret.derive(SEALING_KEY_SALT, &[self.room.as_str(), self.member.as_str()])?;
+        UnboundKey::new(&AES_256_GCM, bytes.as_ref()).map(LessSafeKey::new).map_err(|_| CryptoError)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_sealed_opens_only_for_its_own_member_and_room() {
+        let secret = StackSecret::new(&"s".repeat(32)).unwrap();
+        let ([acme, other], [one, two]) =
+            (["acme", "other"].map(|name| name.parse().unwrap()), [1, 2].map(WebhookId::new));
+        let sealed = secret.for_member(&acme, &one).seal(b"hush").unwrap();
+        assert_eq!(*secret.for_member(&acme, &one).open(&sealed).unwrap(), b"hush");
+        assert!(secret.for_member(&acme, &two).open(&sealed).is_err());
+        assert!(secret.for_member(&other, &one).open(&sealed).is_err());
     }
 }

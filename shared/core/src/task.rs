@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ban::Domain;
 
-/// Ingest reads a room and then stores a post with that room's expiry. A change of `keep` waits
+/// Ingest reads a room and then stores a post with that room's expiry. A change of `keep`, or a deletion, waits
 /// this long before it looks at the posts, and ingest checks any post that took longer to store.
 /// So no post slips through with the old expiry.
 pub const KEEP_SETTLES_IN: Duration = Duration::from_secs(1);
@@ -22,6 +22,8 @@ pub enum Task {
     Sweep { host: Domain },
     /// Starting the catching up of a room's members after a pause.
     Resume,
+    /// Deleting all that the room has stored, and then the room.
+    Delete,
 }
 
 /// The marker of [`Task::Keep`].

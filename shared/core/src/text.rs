@@ -22,3 +22,8 @@ pub fn needs_escaping(c: char) -> bool {
 pub fn prefix(text: &str, chars: usize) -> &str {
     text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])
 }
+
+/// The whole characters among the first `bytes` bytes.
+pub fn prefix_bytes(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}

@@ -15,6 +15,10 @@ pub const DAY: Duration = Duration::from_hours(24);
 #[serde(transparent)]
 pub struct Timestamp(u64);
 
+#[derive(Debug, thiserror::Error)]
+#[error("give a time such as 2027-01-04T09:30:00Z, a date, or how long ago, such as 2h")]
+pub struct InvalidTime;
+
 impl Timestamp {
     pub const EPOCH: Self = Self(0);
 
@@ -30,6 +34,10 @@ impl Timestamp {
         self.0 / 1000
     }
 
+    pub const fn end_of_second(self) -> Self {
+        Self((self.seconds() * 1000).saturating_add(999))
+    }
+
     /// Whole minutes since the epoch.
     pub const fn minute(self) -> u64 {
         self.0 / 60_000
@@ -39,6 +47,20 @@ impl Timestamp {
     pub fn parse(text: &str) -> Option<Self> {
         let millis = DateTime::parse_from_rfc3339(text).ok()?.timestamp_millis();
         Some(Self(u64::try_from(millis).unwrap_or(0)))
+    }
+
+    /// A time as people give it: exactly, as a date, or as how long before `now`. Without an offset it is in UTC.
+    pub fn parse_typed(typed: &str, now: Self) -> Result<Self, InvalidTime> {
+        let typed = typed.trim();
+        let exact =
+            ["", "Z", ":00Z", "T00:00:00Z"].iter().find_map(|rest| Self::parse(&format!("{typed}{rest}")));
+        // In a URL's query, an unescaped + arrives as a space.
+        let with_plus =
+            || typed.rsplit_once(' ').and_then(|(time, offset)| Self::parse(&format!("{time}+{offset}")));
+        exact
+            .or_else(with_plus)
+            .or_else(|| Some(now - humantime::parse_duration(typed).ok()?))
+            .ok_or(InvalidTime)
     }
 
     /// How long after `earlier` this is; zero if it is not after it.

@@ -3,13 +3,17 @@
 use postroom_core::ban::{Ban, BanTarget};
 use postroom_core::room::Room;
 use postroom_core::task::Task;
+use postroom_store::Page;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
 use crate::ops::Ops;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Ban)]
 pub struct BanDetails {
+    /// `url` or `host`.
     pub kind: &'static str,
     pub target: String,
     pub banned_at: String,
@@ -20,6 +24,8 @@ pub struct BanDetails {
 pub struct Banned {
     pub banned: BanTarget,
     pub members_removed: usize,
+    #[serde(skip)]
+    pub details: BanDetails,
     /// A host's ban is in force, but its members are still to be removed.
     #[serde(skip)]
     pub sweep: Option<Task>,
@@ -45,6 +51,15 @@ impl Ops {
         Ok(self.table.bans(&room.name).await?.into_iter().map(BanDetails::from).collect())
     }
 
+    pub async fn bans_after(
+        &self,
+        room: &Room,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page<BanDetails>> {
+        Ok(self.table.bans_after(&room.name, after, limit).await?.map(BanDetails::from))
+    }
+
     /// Banning again keeps the ban's date, and its reason unless there is a new one.
     pub async fn ban(&self, room: &Room, target: BanTarget, reason: Option<String>) -> Result<Banned> {
         let ban = match self.table.ban_of(&room.name, &target).await? {
@@ -56,7 +71,7 @@ impl Ops {
             BanTarget::Host(domain) => Some(Task::Sweep { host: domain.clone() }),
             BanTarget::Url(_) => None,
         };
-        Ok(Banned { banned: ban.target, members_removed, sweep })
+        Ok(Banned { banned: ban.target.clone(), details: ban.into(), members_removed, sweep })
     }
 
     pub async fn unban(&self, room: &Room, target: BanTarget) -> Result<Unbanned> {

@@ -3,7 +3,7 @@
 use postroom_core::posta::outgoing::{Draft, Signed};
 use postroom_core::posta::payload::PayloadJson;
 use postroom_core::posta::refusal::{RECEIVED_HEADER, fingerprint};
-use postroom_core::room::{ROOM_FRESH_FOR, Room};
+use postroom_core::room::{ROOM_FRESH_FOR, Room, RoomKey};
 use postroom_core::secret::StackSecret;
 use postroom_outbound::HttpClient;
 use postroom_outbound::posta::{envelope_request, fetch_document};
@@ -11,6 +11,9 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::ops::Ops;
+
+/// All rooms are served by one function, so fetching the keys of more than this shows nothing new.
+const ROOMS_FETCHED: usize = 25;
 
 /// What was found, in words: `Ok` if all is well.
 pub type Finding = std::result::Result<String, String>;
@@ -42,30 +45,28 @@ impl Check {
 impl Ops {
     /// Each room's keys, and then the gateway. `client` should be the one that deliver uses.
     pub async fn check_rooms(&self, client: &dyn HttpClient) -> Result<Vec<Check>> {
-        let (rooms, secret) = (self.table.rooms().await?, self.secret().await?);
+        let (mut rooms, secret) = (self.table.rooms().await?, self.secret().await?);
+        rooms.retain(|room| room.deleted_at.is_none());
+        let (fetched, others) = rooms.split_at(rooms.len().min(ROOMS_FETCHED));
         let mut checks = Vec::new();
-        for room in &rooms {
+        for room in fetched {
             checks.push(Check::required(
                 format!("keys of {}", room.name),
                 self.check_keys(room, &secret, client).await,
             ));
+        }
+        if !others.is_empty() {
+            let derived = others.iter().try_for_each(|room| check_derivation(room, &secret));
+            let finding =
+                derived.map(|()| "the stack's secret gives them all; they were not fetched".to_owned());
+            checks.push(Check::required(format!("keys of {} more rooms", others.len()), finding));
         }
         checks.push(Check::required("gateway", self.check_gateway(rooms.first(), &secret, client).await));
         Ok(checks)
     }
 
     async fn check_keys(&self, room: &Room, secret: &StackSecret, client: &dyn HttpClient) -> Finding {
-        for key in &room.keys {
-            if !secret
-                .room_key(&room.name, &key.id)
-                .is_ok_and(|derived| derived.public_key() == key.public_key)
-            {
-                return Err(format!(
-                    "the stack's secret does not give the key {}; has the secret been changed?",
-                    key.id
-                ));
-            }
-        }
+        check_derivation(room, secret)?;
         let expected = room.actor_document(&self.base_url);
         let url = &expected.url;
         let serves_them = || async {
@@ -118,5 +119,18 @@ impl Ops {
             Some(received) if received == sent => Ok("a signed body arrives byte for byte".to_owned()),
             Some(_) => Err("the body or its signature changed on the way, so no post can verify".to_owned()),
         }
+    }
+}
+
+fn check_derivation(room: &Room, secret: &StackSecret) -> std::result::Result<(), String> {
+    let is_derived = |key: &&RoomKey| {
+        secret.room_key(&room.name, &key.id).is_ok_and(|derived| derived.public_key() == key.public_key)
+    };
+    match room.keys.iter().find(|key| !is_derived(key)) {
+        Some(key) => Err(format!(
+            "the stack's secret does not give the key {} of {}; has the secret been changed?",
+            key.id, room.name
+        )),
+        None => Ok(()),
     }
 }

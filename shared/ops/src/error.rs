@@ -1,11 +1,13 @@
 //! Why an operation did not happen. No message names a command or a route: the caller knows those.
 
 use postroom_core::ban::BanTarget;
-use postroom_core::ids::{KeyId, PostId, RoomName};
+use postroom_core::ids::{KeyId, PostId, RoomName, TokenId};
 use postroom_core::limits::MAX_ACTOR_KEYS;
+use postroom_core::member_key::MemberKey;
 use postroom_core::posta::keys::CryptoError;
 use postroom_core::time::Timestamp;
-use postroom_core::url::ParticipantUrl;
+use postroom_core::url::UrlError;
+use postroom_core::webhook::url::InvalidWebhookUrl;
 use postroom_runtime::BoxError;
 use postroom_store::StoreError;
 
@@ -25,15 +27,45 @@ pub enum Error {
         "a post cannot be held for longer than the room keeps it; shorten the hold, or keep posts for longer"
     )]
     HoldAboveKeep,
-    #[error("{url} is not a member of {room}")]
-    NotAMember { room: RoomName, url: ParticipantUrl },
-    #[error("{url} is a member again, but not all that it missed was queued")]
-    CatchUpCutShort { room: RoomName, url: ParticipantUrl, since: Timestamp, source: Box<Error> },
+    #[error("a room named {0} is still being deleted")]
+    RoomBeingDeleted(RoomName),
+    #[error("notices cannot go to {0}: they need another room, which exists")]
+    NoticesRoom(RoomName),
+    #[error("{member} is not a member of {room}")]
+    NotAMember { room: RoomName, member: MemberKey },
+    #[error("no member of {0} has that id or URL, which is also no Posta URL ({1})")]
+    NoSuchMember(RoomName, UrlError),
+    #[error("several members have that URL; give the id of one: {}", .0.join(", "))]
+    AmbiguousUrl(Vec<String>),
+    #[error("{0} is a member already")]
+    AlreadyMember(MemberKey),
+    #[error("the URL is banned from the room")]
+    Banned,
+    #[error("the room is full: its limit is {0} members")]
+    RoomFull(u32),
+    #[error("only a webhook member has a secret, a filter, headers, test events and a URL that can change")]
+    NotAWebhook,
+    #[error("only a Posta member can be an author")]
+    NotPosta,
+    #[error("the member has been removed; restore it first")]
+    MemberRemoved,
+    #[error(transparent)]
+    WebhookUrl(#[from] InvalidWebhookUrl),
+    #[error("the URL is not a Posta participant's: {0}")]
+    PostaUrl(#[from] UrlError),
+    #[error("the old secret can go on signing for 30 days at most")]
+    OverlapTooLong,
+    #[error("there is no token with the id {0}")]
+    NoSuchToken(TokenId),
+    #[error("this idempotency key was used before, with another body or type")]
+    KeyReused,
+    #[error("{member} is a member again, but not all that it missed was queued")]
+    CatchUpCutShort { room: RoomName, member: MemberKey, since: Timestamp, source: Box<Error> },
     #[error("there is no ban of {target}")]
     NoSuchBan { room: RoomName, target: BanTarget },
     #[error("{room} has no post {post}")]
     NoSuchPost { room: RoomName, post: PostId },
-    #[error("the post is not a text, and only texts are sent on")]
+    #[error("the post is not a text or an event, and only those are sent on")]
     NotAText,
     #[error("the post is over 30 days old, so who got it is no longer on record")]
     HistoryExpired,

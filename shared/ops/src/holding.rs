@@ -5,24 +5,24 @@ use postroom_core::format::Kind;
 use postroom_core::health::Health;
 use postroom_core::ids::RoomName;
 use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
 use postroom_core::room::Room;
 use postroom_core::task::ResumeProgress;
 use postroom_core::time::Timestamp;
-use postroom_core::url::ParticipantUrl;
 
 use crate::error::{Error, Result};
-use crate::members::MemberDetails;
+use crate::member_details::MemberDetails;
 use crate::ops::Ops;
 
 impl Ops {
     /// Its posts wait, without probes, until it is resumed.
-    pub async fn pause_member(&self, room: &Room, url: &ParticipantUrl) -> Result<MemberDetails> {
-        self.member_details(room, self.change_health(room, url, Health::pause).await?).await
+    pub async fn pause_member(&self, room: &Room, key: &MemberKey) -> Result<MemberDetails> {
+        self.member_details(room, self.change_health(room, key, Health::pause).await?).await
     }
 
     /// It also brings a probe at once to a member that is down. If it is cut short, it can be done again.
-    pub async fn resume_member(&self, room: &Room, url: &ParticipantUrl) -> Result<MemberDetails> {
-        let member = self.change_health(room, url, |health, _| health.paused_since = None).await?;
+    pub async fn resume_member(&self, room: &Room, key: &MemberKey) -> Result<MemberDetails> {
+        let member = self.change_health(room, key, |health, _| health.paused_since = None).await?;
         self.start_catching_up(&room.name, [&member]).await?;
         self.member_details(room, member).await
     }
@@ -64,13 +64,13 @@ impl Ops {
     pub(crate) async fn change_health(
         &self,
         room: &Room,
-        url: &ParticipantUrl,
+        key: &MemberKey,
         change: impl Fn(&mut Health, Timestamp),
     ) -> Result<Member> {
         let changed =
-            self.table.change_health(&room.name, &(&self.member(room, url).await?).into(), change).await?;
+            self.table.change_health(&room.name, &(&self.member(room, key).await?).into(), change).await?;
         changed
             .map(|(member, ())| member)
-            .ok_or_else(|| Error::NotAMember { room: room.name.clone(), url: url.clone() })
+            .ok_or_else(|| Error::NotAMember { room: room.name.clone(), member: key.clone() })
     }
 }

@@ -1,18 +1,22 @@
 //! What an operator can do with a stack. Each operation takes typed input and gives a result that
-//! serialises as the CLI's JSON, or an [`Error`]. Nothing here prints or asks.
+//! serialises as the JSON of the CLI and the API, or an [`Error`]. Nothing here prints or asks.
 //!
 //! This crate is internal to postroom and its Rust interface is not stable.
 
+pub mod background;
 pub mod bans;
 pub mod capacity;
 pub mod checks;
 mod config;
 pub mod deliveries;
+pub mod endpoints;
 mod error;
 pub mod holding;
 pub mod keys;
+pub mod member_details;
 pub mod member_report;
 pub mod members;
+pub mod membership;
 mod ops;
 pub mod posts;
 mod progress;
@@ -24,8 +28,10 @@ pub mod room_settings;
 pub mod rooms;
 pub mod status;
 pub mod tasks;
+pub mod tokens;
 
 pub use crate::config::Config;
 pub use crate::error::{Error, Result};
 pub use crate::ops::Ops;
 pub use crate::progress::Progress;
+pub use postroom_store::Page;

@@ -4,19 +4,22 @@ use futures::future::try_join_all;
 use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::delivery::record::JobRecord;
 use postroom_core::delivery::removal::Departure;
-use postroom_core::ids::PostId;
+use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
 use postroom_core::post::{Post, PostKind};
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
-use postroom_core::url::ParticipantUrl;
+use postroom_store::{Order, Page, PostRange};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::deliveries::{Attempt, Delivery};
 use crate::error::{Error, Result};
-use crate::members::MemberDetails;
+use crate::member_details::MemberDetails;
 use crate::ops::Ops;
 
 const RECENT_POSTS: usize = 10;
+const READS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Serialize)]
 pub struct MemberReport {
@@ -25,15 +28,19 @@ pub struct MemberReport {
     pub name: Option<String>,
     pub last_answer: Option<String>,
     pub next_probe: Option<String>,
-    /// Of the room's latest texts, those that were for this member. Newest first.
+    /// Of the room's latest posts, those that were for this member. Newest first.
     pub posts: Vec<RecentPost>,
     /// Its removals and leaves of the last 30 days, newest first.
     pub departures: Vec<DepartureDetails>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = MemberDelivery)]
 pub struct RecentPost {
-    pub id: PostId,
+    /// The post's.
+    pub id: String,
+    #[serde(rename = "type")]
+    pub event_type: Option<String>,
     pub received_at: String,
     pub outcome: &'static str,
     pub attempts: Vec<Attempt>,
@@ -60,36 +67,25 @@ impl From<&Departure> for DepartureDetails {
 
 impl Ops {
     /// It also reports on a former member, whose state is then `removed` or `left`.
-    pub async fn member_report(&self, room: &Room, url: &ParticipantUrl) -> Result<MemberReport> {
+    pub async fn member_report(&self, room: &Room, key: &MemberKey) -> Result<MemberReport> {
         let (member, departures) =
-            (self.table.member(&room.name, url).await?, self.departures(&room.name, url).await?);
+            (self.table.member(&room.name, key).await?, self.departures(&room.name, key).await?);
         let health = member.as_ref().map(|member| member.health.clone()).unwrap_or_default();
         let (joined_at, details) = match (member, departures.last()) {
             (Some(member), _) => (member.joined_at, self.member_details(room, member).await?),
-            (None, Some(last)) => (last.joined_at, former_member(url, last)),
-            (None, None) => return Err(Error::NotAMember { room: room.name.clone(), url: url.clone() }),
+            (None, Some(last)) => (last.joined_at, self.former_member(room, key, last).await?),
+            (None, None) => return Err(Error::NotAMember { room: room.name.clone(), member: key.clone() }),
         };
-        let texts = self.table.latest_posts(&room.name, PostKind::Text, RECENT_POSTS).await?;
-        let records = async |post: &Post| self.table.records_naming(&post.reference(), url).await;
-        let records = try_join_all(texts.iter().map(&records)).await?;
-        let recent = |(post, records): (&Post, &Vec<JobRecord>)| {
-            let Delivery { outcome, attempts, .. } = Delivery::by_url(records).remove(url)?;
-            Some(RecentPost {
-                id: post.id.clone(),
-                received_at: post.received_at.to_string(),
-                outcome,
-                attempts,
-            })
-        };
+        let (posts, records) = self.posts_with_records(room, key, None, RECENT_POSTS).await?;
         Ok(MemberReport {
-            name: self.name_of(room, url, joined_at, &texts).await?,
+            name: self.name_of(room, key, joined_at, &posts.items).await?,
             last_answer: health
                 .failing
                 .as_ref()
                 .map(|failing| failing.last.to_string())
-                .or_else(|| last_answer(url, &records)),
+                .or_else(|| last_answer(key, &records)),
             next_probe: health.probe().map(|probe| probe.at.to_string()),
-            posts: texts.iter().zip(&records).filter_map(recent).collect(),
+            posts: recent_posts(key, &posts.items, &records),
             departures: departures.iter().rev().map(DepartureDetails::from).collect(),
             details,
         })
@@ -99,10 +95,11 @@ impl Ops {
     async fn name_of(
         &self,
         room: &Room,
-        url: &ParticipantUrl,
+        key: &MemberKey,
         joined_at: Timestamp,
         texts: &[Post],
     ) -> Result<Option<String>> {
+        let Some(url) = key.posta_url() else { return Ok(None) };
         let mut first_posts = Vec::new();
         for kind in [PostKind::Other, PostKind::Text] {
             first_posts.extend(self.table.posts_at(&room.name, kind, joined_at).await?);
@@ -110,27 +107,67 @@ impl Ops {
         Ok(texts
             .iter()
             .chain(&first_posts)
-            .find(|post| post.sender == *url)
-            .and_then(|post| post.sender_name.clone()))
+            .find_map(|post| post.authored().filter(|author| author.sender == *url))
+            .and_then(|author| author.sender_name.clone()))
+    }
+
+    async fn former_member(&self, room: &Room, key: &MemberKey, last: &Departure) -> Result<MemberDetails> {
+        let DepartureDetails { at, kind, reason } = last.into();
+        let endpoint = self.table.removal(&room.name, key).await?.and_then(|removal| removal.endpoint);
+        let member = Member { endpoint, ..Member::new(key.clone(), last.joined_at, String::new().into()) };
+        Ok(MemberDetails { state: kind, since: Some(at), why: reason, ..MemberDetails::of(&member) })
+    }
+
+    /// Of the room's next `limit` posts, newest first, those that were for this member.
+    pub async fn member_deliveries(
+        &self,
+        room: &Room,
+        key: &MemberKey,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page<RecentPost>> {
+        self.standing(room, key).await?;
+        let (posts, records) = self.posts_with_records(room, key, after, limit).await?;
+        Ok(Page { items: recent_posts(key, &posts.items, &records), next: posts.next })
+    }
+
+    async fn posts_with_records(
+        &self,
+        room: &Room,
+        key: &MemberKey,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<(Page<Post>, Vec<Vec<JobRecord>>)> {
+        let kinds: &[_] = if key.is_webhook() { &PostKind::SENT_ON } else { &[PostKind::Text] };
+        let range = PostRange { kinds, since: None, until: None, order: Order::NewestFirst };
+        let posts = self.table.posts_in(&room.name, range, after.as_deref(), limit).await?;
+        let mut records = Vec::new();
+        for some in posts.items.chunks(READS_AT_ONCE) {
+            let named: Vec<_> = some.iter().map(Post::reference).collect();
+            records
+                .extend(try_join_all(named.iter().map(|post| self.table.records_naming(post, key))).await?);
+        }
+        Ok((posts, records))
     }
 }
 
-fn former_member(url: &ParticipantUrl, last: &Departure) -> MemberDetails {
-    let DepartureDetails { at, kind, reason } = last.into();
-    let joined_at = last.joined_at.to_string();
-    MemberDetails {
-        url: url.clone(),
-        joined_at,
-        consecutive_perm_failures: 0,
-        state: kind,
-        since: Some(at),
-        why: reason,
-        waiting: 0,
-    }
+fn recent_posts(key: &MemberKey, posts: &[Post], records: &[Vec<JobRecord>]) -> Vec<RecentPost> {
+    let recent = |(post, records): (&Post, &Vec<JobRecord>)| {
+        let Delivery { outcome, attempts, .. } = Delivery::by_member(records).remove(key)?;
+        let event_type = post.event_type().map(|event_type| event_type.to_string());
+        Some(RecentPost {
+            id: post.id.to_string(),
+            event_type,
+            received_at: post.received_at.to_string(),
+            outcome,
+            attempts,
+        })
+    };
+    posts.iter().zip(records).filter_map(recent).collect()
 }
 
-fn last_answer(url: &ParticipantUrl, records: &[Vec<JobRecord>]) -> Option<String> {
-    let answer = |record: &JobRecord| match record.outcomes().find(|(named, _)| *named == url)?.1 {
+fn last_answer(key: &MemberKey, records: &[Vec<JobRecord>]) -> Option<String> {
+    let answer = |record: &JobRecord| match record.outcomes().find(|(named, _)| *named == key)?.1 {
         Outcome::Held | Outcome::Postponed | Outcome::Skipped(_) | Outcome::GaveUp(Reason::StillDown) => None,
         outcome => Some((
             record.finished_at,

@@ -1,115 +1,175 @@
-//! Listing and removing members.
+//! Finding and listing members.
 
 use std::cmp::Reverse;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use postroom_core::delivery::removal::{Removal, RemovalCause};
-use postroom_core::health::Health;
-use postroom_core::ids::{PostId, RoomName};
-use postroom_core::member::Member;
+use postroom_core::delivery::removal::Removal;
+use postroom_core::ids::RoomName;
+use postroom_core::member::{Address, Member};
+use postroom_core::member_key::MemberKey;
 use postroom_core::room::Room;
-use postroom_core::time::Timestamp;
-use postroom_core::url::ParticipantUrl;
-use postroom_store::Members;
-use serde::Serialize;
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_store::{Members, Page};
 
 use crate::error::{Error, Result};
+use crate::member_details::{MemberDetails, RemovalDetails, state_of};
 use crate::ops::Ops;
 use crate::progress::Progress;
 
 /// Small enough that progress shows.
 const MEMBER_PAGE: usize = 2_000;
+const WEBHOOK_PAGE: usize = 200;
 
-#[derive(Debug, Clone, Serialize)]
-pub struct MemberDetails {
-    pub url: ParticipantUrl,
-    pub joined_at: String,
-    pub consecutive_perm_failures: u8,
-    /// `active`, `failing`, `held` or `paused`.
-    pub state: &'static str,
-    /// When that state began, unless it is `active`.
-    pub since: Option<String>,
-    pub why: Option<String>,
-    /// The posts in its backlog.
-    pub waiting: usize,
+/// In a page of members, each backlog is counted only this far, so that the page's cost is bounded.
+const WAITING_COUNTED: usize = 1_000;
+
+/// A member, or one that was removed automatically and can be restored.
+#[derive(Debug)]
+pub(crate) enum Standing {
+    Member(Box<Member>),
+    Removed(Box<Removal>),
 }
 
-/// Whether an operator should hear of it.
-pub(crate) fn is_troubled(member: &Member) -> bool {
-    member.consecutive_perm_failures > 0 || !member.health.is_clear()
-}
-
-/// The state's name, when it began, and why.
-fn state_of(room: &Room, member: &Member) -> (&'static str, Option<Timestamp>, Option<String>) {
-    let Health { failing, paused_since, hold, .. } = &member.health;
-    let last_failure = failing.as_ref().map(|failing| failing.last.to_string());
-    match (paused_since.or(room.paused_since), hold, failing) {
-        (Some(since), ..) => {
-            ("paused", Some(since), paused_since.is_none().then(|| "the room is paused".to_owned()))
+impl Standing {
+    pub(crate) fn address(&self) -> Address<'_> {
+        match self {
+            Self::Member(member) => member.address(),
+            Self::Removed(removal) => removal.address(),
         }
-        (None, Some(_), Some(failing)) if failing.down.is_some() => {
-            ("held", Some(failing.since), last_failure)
-        }
-        (None, Some(hold), _) => {
-            let why = if member.health.is_slow() { "it is slow" } else { "it is catching up" };
-            ("held", Some(hold.since), Some(why.to_owned()))
-        }
-        (None, None, Some(failing)) => ("failing", Some(failing.since), last_failure),
-        _ if member.consecutive_perm_failures > 0 => {
-            ("failing", member.counted_at, Some("a permanent failure".to_owned()))
-        }
-        _ => ("active", None, None),
     }
-}
-
-#[derive(Debug, Serialize)]
-pub struct RemovalDetails {
-    pub url: ParticipantUrl,
-    pub removed_at: String,
-    pub automatic: bool,
-    pub reason: String,
-    pub posts: Vec<PostId>,
-}
-
-impl From<Removal> for RemovalDetails {
-    fn from(removal: Removal) -> Self {
-        let automatic = removal.is_automatic();
-        let reason = removal.cause.to_string();
-        let posts = if let RemovalCause::Failures { posts, .. } = removal.cause { posts } else { Vec::new() };
-        Self { url: removal.url, removed_at: removal.removed_at.to_string(), automatic, reason, posts }
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub struct Removed {
-    pub removed: ParticipantUrl,
 }
 
 impl Ops {
     pub async fn list_members(&self, room: &Room, progress: &dyn Progress) -> Result<Vec<MemberDetails>> {
+        progress.start("Reading members", Some(self.table.member_count(&room.name).await?));
         let members = self.members_where(&room.name, |_| true, progress).await?;
-        self.details_of_each(room, members.readable).await
+        self.details_of_each(room, members.readable, usize::MAX).await
+    }
+
+    pub async fn members_after(
+        &self,
+        room: &Room,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page<MemberDetails>> {
+        let (members, next) = self.table.members_after(&room.name, after, limit).await?;
+        Ok(Page { items: self.details_of_each(room, members.readable, WAITING_COUNTED).await?, next })
+    }
+
+    /// Those that were removed automatically, and are not members again.
+    pub async fn removed_after(
+        &self,
+        room: &Room,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page<MemberDetails>> {
+        let mut page = self.table.removals_after(&room.name, after, limit).await?;
+        let keys: Vec<_> = page.items.iter().map(|removal| &removal.key).collect();
+        let rejoined = self.table.members_named(&room.name, &keys).await?;
+        page.items.retain(|removal| {
+            removal.is_automatic() && rejoined.iter().all(|member| member.key != removal.key)
+        });
+        Ok(page.map(|removal| (&removal).into()))
+    }
+
+    /// It also shows a member that can be restored.
+    pub async fn show_member(&self, room: &Room, key: &MemberKey) -> Result<MemberDetails> {
+        match self.standing(room, key).await? {
+            Standing::Member(member) => self.member_details(room, *member).await,
+            Standing::Removed(removal) => Ok((&*removal).into()),
+        }
+    }
+
+    pub(crate) async fn standing(&self, room: &Room, key: &MemberKey) -> Result<Standing> {
+        if let Some(member) = self.table.member(&room.name, key).await? {
+            return Ok(Standing::Member(member.into()));
+        }
+        let removal = self.table.removal(&room.name, key).await?.filter(Removal::is_automatic);
+        removal
+            .map(|removal| Standing::Removed(removal.into()))
+            .ok_or_else(|| Error::NotAMember { room: room.name.clone(), member: key.clone() })
+    }
+
+    /// The member, present or former, that has this id or URL. A Posta member comes first.
+    pub async fn find_member(&self, room: &Room, typed: &str) -> Result<MemberKey> {
+        if let Some(key) = MemberKey::from_id(typed) {
+            return Ok(key);
+        }
+        // Loopback URLs are taken whatever the stack permits now, since it may hold members from when it did.
+        let posta = ParticipantUrl::parse_typed(typed, UrlPolicy::PublicAndLoopback).map(MemberKey::from);
+        if let Ok(key) = &posta
+            && (self.table.has_member(&room.name, key).await?
+                || self.table.removal(&room.name, key).await?.is_some())
+        {
+            return Ok(key.clone());
+        }
+        match &self.webhooks_at(room, typed.trim()).await?[..] {
+            [] => posta.map_err(|why| Error::NoSuchMember(room.name.clone(), why)),
+            [only] => Ok(only.clone()),
+            several => Err(Error::AmbiguousUrl(several.iter().map(MemberKey::id).collect())),
+        }
+    }
+
+    /// The members that have this URL, or else the removed ones that had it.
+    async fn webhooks_at(&self, room: &Room, typed: &str) -> Result<Vec<MemberKey>> {
+        let is_there = |key: &MemberKey, address: Address<'_>| {
+            let url = address.expose_url();
+            key.is_webhook() && (url == typed || url.split_once("://").is_some_and(|(_, rest)| rest == typed))
+        };
+        let (mut found, mut after) = (Vec::new(), None);
+        loop {
+            let (members, next) = self.table.members_after(&room.name, after, WEBHOOK_PAGE).await?;
+            // Webhook members sort first.
+            after = next.filter(|_| members.keys().all(MemberKey::is_webhook));
+            found.extend(
+                members
+                    .readable
+                    .into_iter()
+                    .filter(|member| is_there(&member.key, member.address()))
+                    .map(|member| member.key),
+            );
+            if after.is_none() {
+                break;
+            }
+        }
+        if found.is_empty() {
+            let removals = self.table.removals(&room.name).await?.into_iter().filter(Removal::is_automatic);
+            found.extend(
+                removals
+                    .filter(|removal| is_there(&removal.key, removal.address()))
+                    .map(|removal| removal.key),
+            );
+        }
+        Ok(found)
     }
 
     pub(crate) async fn details_of_each(
         &self,
         room: &Room,
         members: Vec<Member>,
+        most_waiting: usize,
     ) -> Result<Vec<MemberDetails>> {
-        stream::iter(members).map(|member| self.member_details(room, member)).buffered(16).try_collect().await
+        stream::iter(members)
+            .map(|member| self.details(room, member, most_waiting))
+            .buffered(16)
+            .try_collect()
+            .await
     }
 
     pub(crate) async fn member_details(&self, room: &Room, member: Member) -> Result<MemberDetails> {
+        self.details(room, member, usize::MAX).await
+    }
+
+    async fn details(&self, room: &Room, member: Member, most_waiting: usize) -> Result<MemberDetails> {
         let (state, since, why) = state_of(room, &member);
         let backlog = self.table.backlog(&room.name, &member.membership);
+        let waiting = if member.health.is_held() { backlog.count_up_to(most_waiting).await? } else { 0 };
         Ok(MemberDetails {
-            waiting: if member.health.is_held() { backlog.count().await? } else { 0 },
-            url: member.url,
-            joined_at: member.joined_at.to_string(),
-            consecutive_perm_failures: member.consecutive_perm_failures,
             state,
             since: since.map(|since| since.to_string()),
             why,
+            waiting,
+            ..MemberDetails::of(&member)
         })
     }
 
@@ -120,25 +180,16 @@ impl Ops {
         keep: impl Fn(&Member) -> bool,
         progress: &dyn Progress,
     ) -> Result<Members> {
-        progress.start("Reading members", Some(self.table.member_count(room).await?));
         let (mut kept, mut after) = (Members::default(), None);
         loop {
             let (page, next) = self.table.members_after(room, after, MEMBER_PAGE).await?;
-            progress.advance(page.urls().count());
+            progress.advance(page.keys().count());
             kept.readable.extend(page.readable.into_iter().filter(&keep));
             kept.unreadable.extend(page.unreadable);
             after = next;
             if after.is_none() {
                 return Ok(kept);
             }
-        }
-    }
-
-    pub async fn remove_member(&self, room: &Room, url: ParticipantUrl) -> Result<Removed> {
-        if self.table.remove_member(&room.name, &url).await? {
-            Ok(Removed { removed: url })
-        } else {
-            Err(Error::NotAMember { room: room.name.clone(), url })
         }
     }
 

@@ -1,13 +1,16 @@
 //! Access to one stack, and the look-ups that many operations start with.
 
+use std::sync::{Arc, OnceLock};
+
 use postroom_core::delivery::job::Lane;
 use postroom_core::delivery::removal::{Departure, Removal};
 use postroom_core::ids::RoomName;
 use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
 use postroom_core::room::Room;
 use postroom_core::secret::StackSecret;
 use postroom_core::time::Timestamp;
-use postroom_core::url::ParticipantUrl;
+use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_runtime::platform::Platform;
 use postroom_store::{Aws, JobQueues, Queue, SecretSource, Table};
 
@@ -17,12 +20,14 @@ use crate::error::{Error, Result};
 #[derive(Debug, Clone)]
 pub struct Ops {
     pub(crate) base_url: ParticipantUrl,
+    pub(crate) url_policy: UrlPolicy,
     pub(crate) table: Table,
     pub(crate) queues: JobQueues,
     pub(crate) dead_jobs: Queue,
     pub(crate) dead_records: Queue,
     aws: Aws,
-    secret: SecretSource,
+    secret_source: SecretSource,
+    secret: Arc<OnceLock<StackSecret>>,
 }
 
 impl Ops {
@@ -30,22 +35,29 @@ impl Ops {
         let queues = JobQueues::new(aws, &config.job_queue, &config.retry_queue);
         Self {
             base_url: config.base_url.clone(),
+            url_policy: config.url_policy,
             table: Table::new(aws, &config.table),
             dead_jobs: queues.lane(Lane::Prompt).sibling(&config.dead_job_queue),
             dead_records: queues.lane(Lane::Prompt).sibling(&config.dead_record_queue),
             queues,
             aws: aws.clone(),
-            secret: config.secret.clone(),
+            secret_source: config.secret.clone(),
+            secret: Arc::default(),
         }
+    }
+
+    /// The same stack, with retries that end in time for `deadline`.
+    pub fn until(&self, deadline: Timestamp) -> Self {
+        Self { table: self.table.until(deadline), queues: self.queues.until(deadline), ..self.clone() }
     }
 
     pub async fn room(&self, name: &RoomName) -> Result<Room> {
         self.table.room(name).await?.ok_or_else(|| Error::NoSuchRoom(name.clone()))
     }
 
-    pub async fn member(&self, room: &Room, url: &ParticipantUrl) -> Result<Member> {
-        let member = self.table.member(&room.name, url).await?;
-        member.ok_or_else(|| Error::NotAMember { room: room.name.clone(), url: url.clone() })
+    pub async fn member(&self, room: &Room, key: &MemberKey) -> Result<Member> {
+        let member = self.table.member(&room.name, key).await?;
+        member.ok_or_else(|| Error::NotAMember { room: room.name.clone(), member: key.clone() })
     }
 
     pub(crate) async fn change_room(
@@ -57,23 +69,27 @@ impl Ops {
     }
 
     /// Oldest first. The first release kept no history, but only the latest removal.
-    pub(crate) async fn departures(&self, room: &RoomName, url: &ParticipantUrl) -> Result<Vec<Departure>> {
-        let mut departures = self.table.departures(room, url).await?;
-        departures.extend(self.table.removal(room, url).await?.as_ref().map(Removal::departure));
+    pub(crate) async fn departures(&self, room: &RoomName, key: &MemberKey) -> Result<Vec<Departure>> {
+        let mut departures = self.table.departures(room, key).await?;
+        departures.extend(self.table.removal(room, key).await?.as_ref().map(Removal::departure));
         departures.sort_by_key(|departure| departure.ended_at);
         departures.dedup();
         Ok(departures)
     }
 
     pub(crate) async fn secret(&self) -> Result<StackSecret> {
-        self.secret.load(&self.aws).await.map_err(Error::Secret)
+        if let Some(secret) = self.secret.get() {
+            return Ok(secret.clone());
+        }
+        let secret = self.secret_source.load(&self.aws).await.map_err(Error::Secret)?;
+        Ok(self.secret.get_or_init(|| secret).clone())
     }
 
     pub(crate) fn platform(&self) -> &Platform {
         self.aws.platform()
     }
 
-    pub(crate) fn now(&self) -> Timestamp {
+    pub fn now(&self) -> Timestamp {
         self.platform().now()
     }
 }

@@ -1,22 +1,28 @@
 //! Sending a post again to the members who did not get it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use postroom_core::delivery::audience::{Audience, Claim};
 use postroom_core::delivery::job::{Job, Marks, Recipient};
 use postroom_core::delivery::removal::owed_since;
 use postroom_core::limits::{HISTORY, JOB_MEMBERS};
+use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
 use postroom_core::post::{Post, PostKind};
-use postroom_core::url::ParticipantUrl;
+use postroom_core::work::Replay;
 use serde::Serialize;
 
+use crate::deliveries::Delivery;
 use crate::error::{Error, Result};
 use crate::ops::Ops;
 use crate::progress::Progress;
 
-#[derive(Debug, Serialize)]
+const MEMBERS_PER_STEP: usize = 1_000;
+
+#[derive(Debug, Default, Serialize)]
 pub struct Replayed {
-    pub queued: Vec<ParticipantUrl>,
+    /// Posta members by URL, and webhook members by id.
+    pub queued: Vec<MemberKey>,
     /// They missed the post, and are members no longer.
     #[serde(skip)]
     pub former_members: usize,
@@ -27,52 +33,98 @@ pub struct Replayed {
 
 impl Ops {
     pub async fn replay(&self, post: &Post, progress: &dyn Progress) -> Result<Replayed> {
-        if post.kind != PostKind::Text {
+        let (mut rest, mut all) = (Some(self.plan_replay(post)?), Replayed::default());
+        progress.start("Reading members", Some(self.table.member_count(&post.room).await?));
+        while let Some(replay) = rest {
+            let done;
+            (done, rest) = self.replay_step(post, &replay).await?;
+            progress.advance(MEMBERS_PER_STEP);
+            all.queued.extend(done.queued);
+            all.former_members += done.former_members;
+            all.unreadable_members += done.unreadable_members;
+        }
+        Ok(all)
+    }
+
+    pub fn plan_replay(&self, post: &Post) -> Result<Replay> {
+        if post.kind == PostKind::Other {
             return Err(Error::NotAText);
         }
         if self.now() >= post.received_at + HISTORY {
             return Err(Error::HistoryExpired);
         }
-        let (audience, mut deliveries) = (Audience::of(post), self.deliveries_by_url(post).await?);
-        let members = self
-            .members_where(&post.room, |member| audience.claim(member) != Claim::Author, progress)
-            .await?;
-        let once_removed: HashSet<_> =
-            self.table.removals(&post.room).await?.into_iter().map(|removal| removal.url).collect();
+        Ok(Replay {
+            id: self.platform().random.token(),
+            post: post.reference(),
+            asked_at: self.now(),
+            after: None,
+        })
+    }
 
-        let (origin, marks) =
-            (self.platform().random.token(), Marks { replayed_at: Some(self.now()), ..Marks::default() });
-        let (mut recipients, mut jobs) = (Vec::new(), Vec::new());
+    /// Queues the post for those of the next members who missed it. Also returns what is left to do.
+    pub async fn replay_step(&self, post: &Post, replay: &Replay) -> Result<(Replayed, Option<Replay>)> {
+        let (audience, after) = (Audience::of(post), replay.after.as_ref());
+        let (members, last) =
+            self.table.members_after(&post.room, after.map(ToString::to_string), MEMBERS_PER_STEP).await?;
+        let last = last.map(MemberKey::from);
+        let mut deliveries =
+            Delivery::by_member(&self.table.records_between(&audience.post, after, last.as_ref()).await?);
+        deliveries
+            .retain(|member, _| Some(member) > after && last.as_ref().is_none_or(|last| member <= last));
+        let missed = self.who_missed(&audience, &members.readable, &deliveries).await?;
+
+        let marks = Marks { replayed_at: Some(replay.asked_at), ..Marks::default() };
+        let mut jobs = Vec::new();
         // A job reaches across no more members than it could hold, which is what lets one member's records be found.
         for neighbours in members.readable.chunks(JOB_MEMBERS) {
-            let mut missed = Vec::new();
-            for member in neighbours {
-                // Where the date of joining leaves a doubt, an attempt on record settles it.
-                let has_missed_it = match deliveries.get(&member.url) {
-                    Some(delivery) => !delivery.is_delivered(),
-                    None if audience.claim(member) == Claim::Owed => true,
-                    None if once_removed.contains(&member.url) => {
-                        owed_since(&self.departures(&post.room, &member.url).await?)
-                            .is_some_and(|since| since <= post.received_at)
-                    }
-                    None => false,
-                };
-                missed.extend(has_missed_it.then(|| Recipient::from(member)));
-            }
+            let recipients: Vec<_> = neighbours
+                .iter()
+                .filter(|member| missed.contains(&member.key))
+                .map(Recipient::from)
+                .collect();
             jobs.extend(
-                Job::in_chunks(&origin, &audience.post, &missed, JOB_MEMBERS)
+                Job::in_chunks(&replay.id, &audience.post, &recipients, JOB_MEMBERS)
                     .into_iter()
                     .map(|job| Job { marks, ..job }),
             );
-            recipients.extend(missed);
         }
         self.queues.send(jobs).await?;
 
         deliveries.retain(|_, delivery| !delivery.is_delivered());
-        recipients.iter().for_each(|member| drop(deliveries.remove(&member.url)));
+        members.readable.iter().for_each(|member| drop(deliveries.remove(&member.key)));
         let unreadable_members =
-            members.unreadable.iter().filter_map(|member| deliveries.remove(&member.url)).count();
-        let queued = recipients.into_iter().map(|member| member.url).collect();
-        Ok(Replayed { queued, former_members: deliveries.len(), unreadable_members })
+            members.unreadable.iter().filter_map(|member| deliveries.remove(&member.key)).count();
+        let done = Replayed {
+            queued: missed.into_iter().collect(),
+            former_members: deliveries.len(),
+            unreadable_members,
+        };
+        Ok((done, last.map(|last| Replay { after: Some(last), ..replay.clone() })))
+    }
+
+    async fn who_missed(
+        &self,
+        audience: &Audience,
+        members: &[Member],
+        deliveries: &BTreeMap<MemberKey, Delivery>,
+    ) -> Result<BTreeSet<MemberKey>> {
+        let (post, mut missed, mut joined_later) = (&audience.post, BTreeSet::new(), Vec::new());
+        for member in members {
+            // Where the date of joining leaves a doubt, an attempt on record settles it.
+            match (audience.claim(member), deliveries.get(&member.key)) {
+                (Claim::None, _) => {}
+                (_, Some(delivery)) if delivery.is_delivered() => {}
+                (Claim::Owed, _) | (_, Some(_)) => drop(missed.insert(member.key.clone())),
+                (Claim::Possible | Claim::JoinedLater, None) => joined_later.push(&member.key),
+            }
+        }
+        for removal in self.table.removals_named(&post.room, &joined_later).await? {
+            if owed_since(&self.departures(&post.room, &removal.key).await?)
+                .is_some_and(|since| since <= post.received_at)
+            {
+                missed.insert(removal.key);
+            }
+        }
+        Ok(missed)
     }
 }

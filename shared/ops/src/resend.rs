@@ -1,74 +1,105 @@
 //! Sending one member a run of posts again. They go through its backlog, so they arrive oldest first.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::try_join_all;
+use postroom_core::delivery::audience::Audience;
 use postroom_core::delivery::backlog::Waiting;
 use postroom_core::delivery::job::Marks;
 use postroom_core::format::Kind;
 use postroom_core::member::Member;
-use postroom_core::post::Post;
+use postroom_core::member_key::MemberKey;
+use postroom_core::post::{Post, PostKind};
 use postroom_core::room::Room;
-use postroom_core::time::Timestamp;
-use postroom_core::url::ParticipantUrl;
+use postroom_core::time::{MINUTE, Timestamp};
+use postroom_core::work::{Resend, Which};
+use postroom_store::{Order, PostRange};
 use serde::Serialize;
 
 use crate::error::Result;
 use crate::ops::Ops;
 use crate::progress::Progress;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Which {
-    All,
-    /// Those that no record shows as delivered to the member.
-    Missed,
-}
+const POSTS_PER_STEP: usize = 100;
+const WRITES_AT_ONCE: usize = 16;
 
 #[derive(Debug, Serialize)]
 pub struct Resent {
-    pub url: ParticipantUrl,
+    pub id: String,
+    pub url: String,
     pub queued: usize,
 }
 
+#[derive(Debug)]
+pub struct ResendStep {
+    pub looked_at: usize,
+    pub queued: usize,
+    pub rest: Option<Resend>,
+}
+
 impl Ops {
-    /// Queues the texts from `since` on, but for the member's own.
+    /// Queues the posts from `since` on that are for this member.
     pub async fn resend(
         &self,
         room: &Room,
-        url: &ParticipantUrl,
+        key: &MemberKey,
         since: Timestamp,
         which: Which,
         progress: &dyn Progress,
     ) -> Result<Resent> {
-        self.table.require_format(Kind::Job, 2)?;
-        let member = self.member(room, url).await?;
-        let marks = Marks { replayed_at: Some(self.now()), ..Marks::default() };
-        let (mut pages, mut queued) = (self.table.texts_since(&room.name, since), 0);
+        let url = self.member(room, key).await?.address().expose_url().to_owned();
+        let (mut rest, mut queued) = (Some(self.plan_resend(key, since, which)?), 0);
         progress.start("Queueing posts", None);
-        while let Some(posts) = pages.try_next().await? {
-            let added = stream::iter(&posts)
-                .map(|post| self.add_to_backlog(&member, post, marks, which))
-                .buffered(16);
-            let added = added.try_fold(0, async |count, is_added| Ok(count + usize::from(is_added))).await?;
-            if added > 0 {
-                // After each page, so that what is in the backlog goes out even if we are stopped.
-                let held = self.change_health(room, url, |health, now| _ = health.start_hold(now)).await?;
-                self.start_catching_up(&room.name, [&held]).await?;
-            }
-            queued += added;
-            progress.advance(posts.len());
+        while let Some(resend) = rest {
+            let step = self.resend_step(room, &resend).await?;
+            progress.advance(step.looked_at);
+            (rest, queued) = (step.rest, queued + step.queued);
         }
-        Ok(Resent { url: url.clone(), queued })
+        Ok(Resent { id: key.id(), url, queued })
     }
 
-    async fn add_to_backlog(&self, member: &Member, post: &Post, marks: Marks, which: Which) -> Result<bool> {
-        let (is_own, post) = (post.sender == member.url, post.reference());
-        let has_it = async || {
-            let records = self.table.records_naming(&post, &member.url).await?;
-            Result::Ok(records.iter().any(|record| record.delivered.contains(&member.url)))
+    pub fn plan_resend(&self, key: &MemberKey, since: Timestamp, which: Which) -> Result<Resend> {
+        self.table.require_format(Kind::Job, 2)?;
+        Ok(Resend { member: key.clone(), since, asked_at: self.now(), which, after: None })
+    }
+
+    pub async fn resend_step(&self, room: &Room, resend: &Resend) -> Result<ResendStep> {
+        let member = self.member(room, &resend.member).await?;
+        let range = PostRange {
+            kinds: if member.key.is_webhook() { &PostKind::SENT_ON } else { &[PostKind::Text] },
+            since: Some(resend.since),
+            // Whoever asked may have a clock that is behind ingest's.
+            until: Some(resend.asked_at + MINUTE),
+            order: Order::OldestFirst,
         };
-        if is_own || (which == Which::Missed && has_it().await?) {
+        let page = self.table.posts_in(&room.name, range, resend.after.as_deref(), POSTS_PER_STEP).await?;
+        let mut queued = 0;
+        for posts in page.items.chunks(WRITES_AT_ONCE) {
+            let added =
+                try_join_all(posts.iter().map(|post| self.add_to_backlog(&member, post, resend))).await?;
+            queued += added.into_iter().filter(|&is_added| is_added).count();
+        }
+        if queued > 0 {
+            // After each step, so that what is in the backlog goes out even if we are stopped.
+            let held =
+                self.change_health(room, &member.key, |health, now| _ = health.start_hold(now)).await?;
+            self.start_catching_up(&room.name, [&held]).await?;
+        }
+        let rest = page.next.map(|after| Resend { after: Some(after), ..resend.clone() });
+        Ok(ResendStep { looked_at: page.items.len(), queued, rest })
+    }
+
+    async fn add_to_backlog(&self, member: &Member, post: &Post, resend: &Resend) -> Result<bool> {
+        let audience = Audience::of(post);
+        if !audience.is_for(member) {
             return Ok(false);
         }
-        let entry = Waiting { post, attempt: 1, marks, stamp: self.platform().random.token() };
+        if resend.which == Which::Missed {
+            let records = self.table.records_naming(&audience.post, &member.key).await?;
+            if records.iter().any(|record| record.delivered.contains(&member.key)) {
+                return Ok(false);
+            }
+        }
+        let marks = Marks { replayed_at: Some(resend.asked_at), ..Marks::default() };
+        let entry = Waiting { post: audience.post, attempt: 1, marks, stamp: self.platform().random.token() };
         self.table.backlog(&entry.post.room, &member.membership).put(&entry).await?;
         Ok(true)
     }

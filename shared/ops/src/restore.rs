@@ -3,37 +3,42 @@
 use std::time::Duration;
 
 use postroom_core::delivery::removal::{Removal, RemovalCause};
-use postroom_core::format::Kind;
+use postroom_core::member::Address;
+use postroom_core::member_key::MemberKey;
 use postroom_core::room::Room;
 use postroom_core::time::{MINUTE, Timestamp};
-use postroom_core::url::ParticipantUrl;
+use postroom_core::work::{RoomWork, Which, Work};
 use postroom_store::Restoration;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::ops::Ops;
 use crate::progress::Progress;
-use crate::resend::Which;
 
 /// Whether a restored member is also sent what it missed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CatchUp {
     No,
     Yes,
+    /// As work that is stored together with the restored member.
+    InBackground,
 }
 
 #[derive(Debug, Serialize)]
 pub struct RestoreResult {
-    pub url: ParticipantUrl,
+    pub id: String,
+    pub url: String,
     pub restored: bool,
     pub result: &'static str,
+    #[serde(skip)]
+    pub restoration: Restoration,
     /// How many posts were queued for it, if it was to catch up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued: Option<usize>,
 }
 
 impl RestoreResult {
-    fn new(url: ParticipantUrl, restoration: Restoration) -> Self {
+    fn new(member: Address<'_>, key: &MemberKey, restoration: Restoration) -> Self {
         let result = match restoration {
             Restoration::Restored => "restored",
             Restoration::AlreadyMember => "it is a member already",
@@ -43,40 +48,59 @@ impl RestoreResult {
                 "no automatic removal of it is on record; a leave or a ban cancels one"
             }
         };
-        Self { url, restored: restoration == Restoration::Restored, result, queued: None }
+        Self {
+            id: key.id(),
+            url: member.expose_url().to_owned(),
+            restoration,
+            restored: restoration == Restoration::Restored,
+            result,
+            queued: None,
+        }
     }
 }
 
 impl Ops {
     /// Undoes an automatic removal, and never an operator's. A member that has joined again by
     /// itself can still catch up.
-    pub async fn restore(
-        &self,
-        room: &Room,
-        url: ParticipantUrl,
-        catch_up: CatchUp,
-    ) -> Result<RestoreResult> {
-        let Some(removal) = self.table.removal(&room.name, &url).await?.filter(Removal::is_automatic) else {
-            return Ok(RestoreResult::new(url, Restoration::NotRestorable));
+    pub async fn restore(&self, room: &Room, key: &MemberKey, catch_up: CatchUp) -> Result<RestoreResult> {
+        let Some(removal) = self.table.removal(&room.name, key).await?.filter(Removal::is_automatic) else {
+            let member = self.table.member(&room.name, key).await?;
+            let address = member.as_ref().map_or(Address::of(key, None), |member| member.address());
+            let is_member = member.is_some() && key.is_webhook();
+            return Ok(RestoreResult::new(
+                address,
+                key,
+                if is_member { Restoration::AlreadyMember } else { Restoration::NotRestorable },
+            ));
         };
+        let result = |restoration| RestoreResult::new(removal.address(), key, restoration);
         if catch_up == CatchUp::No {
-            return Ok(RestoreResult::new(url, self.table.undo_removal(room, &removal).await?));
+            return Ok(result(self.table.undo_removal(room, &removal, None).await?));
         }
-        self.table.require_format(Kind::Job, 2)?;
         let since = self.missed_since(room, &removal).await?;
-        let restoration = self.table.undo_removal(room, &removal).await?;
-        let mut result = RestoreResult::new(url, restoration);
-        if matches!(restoration, Restoration::Restored | Restoration::AlreadyMember) {
-            let resent = self.resend(room, &result.url, since, Which::Missed, &()).await;
-            let cut_short = |source| Error::CatchUpCutShort {
-                room: room.name.clone(),
-                url: result.url.clone(),
-                since,
-                source: Box::new(source),
-            };
-            result.queued = Some(resent.map_err(cut_short)?.queued);
+        let work = RoomWork {
+            room: room.name.clone(),
+            work: Work::Resend(self.plan_resend(key, since, Which::Missed)?),
+        };
+        let restoration = self
+            .table
+            .undo_removal(room, &removal, Some(&work).filter(|_| catch_up == CatchUp::InBackground))
+            .await?;
+        match (restoration, catch_up) {
+            (Restoration::AlreadyMember, CatchUp::InBackground) => self.table.put_work(&work).await?,
+            (Restoration::Restored | Restoration::AlreadyMember, CatchUp::Yes) => {
+                let cut_short = |source| Error::CatchUpCutShort {
+                    room: room.name.clone(),
+                    member: key.clone(),
+                    since,
+                    source: Box::new(source),
+                };
+                let resent = self.resend(room, key, since, Which::Missed, &()).await.map_err(cut_short)?;
+                return Ok(RestoreResult { queued: Some(resent.queued), ..result(restoration) });
+            }
+            _ => {}
         }
-        Ok(result)
+        Ok(result(restoration))
     }
 
     /// Restores everyone who was removed automatically within the last `period`.
@@ -92,7 +116,7 @@ impl Ops {
         progress.start("Restoring", Some(removals.len() as u64));
         let mut results = Vec::new();
         for removal in removals {
-            results.push(self.restore(room, removal.url, catch_up).await?);
+            results.push(self.restore(room, &removal.key, catch_up).await?);
             progress.advance(1);
         }
         Ok(results)

@@ -4,8 +4,10 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::time::Duration;
 
+use postroom_core::ids::{InvalidRoomName, RoomName};
 use postroom_core::limits::{HISTORY, MAX_ABOUT_CHARS, MAX_NAME_CHARS};
-use postroom_core::room::{MIN_KEEP, Room};
+use postroom_core::room::{Access, MIN_KEEP, Room};
+use postroom_core::time::DAY;
 
 /// A setting that is `None` stays as it is.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -13,6 +15,8 @@ pub struct RoomSettings {
     /// An empty one goes back to the name in the room's URL.
     pub title: Option<Title>,
     pub about: Option<About>,
+    pub access: Option<Access>,
+    pub notices: Option<Notices>,
     pub keep: Option<Keep>,
     pub hold: Option<Hold>,
     pub grace: Option<Period>,
@@ -52,11 +56,36 @@ impl<const CHARS: usize> FromStr for ShortText<CHARS> {
     }
 }
 
+impl<const CHARS: usize> From<ShortText<CHARS>> for String {
+    fn from(text: ShortText<CHARS>) -> Self {
+        text.0
+    }
+}
+
+/// The room that gets this room's notices, if any does.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Notices(pub Option<RoomName>);
+
+impl FromStr for Notices {
+    type Err = InvalidRoomName;
+
+    fn from_str(typed: &str) -> Result<Self, Self::Err> {
+        let is_off = ["", "off"].iter().any(|word| typed.trim().eq_ignore_ascii_case(word));
+        Ok(Self(if is_off { None } else { Some(typed.parse()?) }))
+    }
+}
+
 /// How long posts are kept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Keep(Option<Duration>);
 
 impl Keep {
+    /// `None` is for ever.
+    pub fn from_seconds(seconds: Option<u64>) -> Result<Self, InvalidSetting> {
+        let keep = seconds.map(Duration::from_secs);
+        keep.is_none_or(|keep| keep >= MIN_KEEP).then_some(Self(keep)).ok_or(InvalidSetting::KeepTooShort)
+    }
+
     /// `None` is for ever.
     pub fn duration(self) -> Option<Duration> {
         self.0
@@ -75,7 +104,7 @@ impl FromStr for Keep {
             return Ok(Self(None));
         }
         let keep = humantime::parse_duration(typed.trim()).map_err(|_| InvalidSetting::NotADuration)?;
-        (keep >= MIN_KEEP).then_some(Self(Some(keep))).ok_or(InvalidSetting::KeepTooShort)
+        Self::from_seconds(Some(keep.as_secs()))
     }
 }
 
@@ -92,19 +121,29 @@ fn seconds_or(word: &str, typed: &str) -> Option<Option<u64>> {
     if typed.trim().eq_ignore_ascii_case(word) {
         return Some(None);
     }
-    humantime::parse_duration(typed.trim())
-        .ok()
-        .map(|time| time.as_secs())
-        .filter(|&seconds| seconds > 0)
-        .map(Some)
+    humantime::parse_duration(typed.trim()).ok().map(|time| Some(time.as_secs()))
+}
+
+impl Hold {
+    pub fn from_seconds(seconds: Option<u64>) -> Result<Self, InvalidSetting> {
+        seconds
+            .is_none_or(|seconds| (1..=HISTORY.as_secs()).contains(&seconds))
+            .then_some(Self(seconds))
+            .ok_or(InvalidSetting::Hold)
+    }
+}
+
+impl Period {
+    pub fn from_seconds(seconds: Option<u64>) -> Result<Self, InvalidSetting> {
+        (seconds != Some(0)).then_some(Self(seconds)).ok_or(InvalidSetting::Period)
+    }
 }
 
 impl FromStr for Hold {
     type Err = InvalidSetting;
 
     fn from_str(typed: &str) -> Result<Self, Self::Err> {
-        let seconds = seconds_or("default", typed).filter(|&seconds| seconds <= Some(HISTORY.as_secs()));
-        seconds.map(Self).ok_or(InvalidSetting::Hold)
+        Self::from_seconds(seconds_or("default", typed).ok_or(InvalidSetting::Hold)?)
     }
 }
 
@@ -112,11 +151,22 @@ impl FromStr for Period {
     type Err = InvalidSetting;
 
     fn from_str(typed: &str) -> Result<Self, Self::Err> {
-        seconds_or("off", typed).map(Self).ok_or(InvalidSetting::Period)
+        Self::from_seconds(seconds_or("off", typed).ok_or(InvalidSetting::Period)?)
     }
 }
 
 impl RoomSettings {
+    /// A new private room is for a service's customers: its posts wait out a weekend, and are not kept for ever.
+    pub(crate) fn with_defaults_for_new_room(&self) -> Self {
+        if self.access != Some(Access::Private) {
+            return self.clone();
+        }
+        let days = |count| DAY.as_secs() * count;
+        let keep = self.keep.unwrap_or(Keep(Some(Duration::from_secs(days(30)))));
+        let hold = self.hold.unwrap_or(Hold(Some(days(3).min(keep.seconds().unwrap_or(u64::MAX)))));
+        Self { keep: Some(keep), hold: Some(hold), ..self.clone() }
+    }
+
     /// All but `keep`, which reaches beyond the room's own item.
     pub(crate) fn apply_to(&self, room: &mut Room) {
         if let Some(ShortText(title)) = &self.title {
@@ -125,6 +175,8 @@ impl RoomSettings {
         if let Some(ShortText(about)) = &self.about {
             room.about.clone_from(about);
         }
+        room.access = self.access.unwrap_or(room.access);
+        room.notices = self.notices.clone().map_or(room.notices.take(), |notices| notices.0);
         room.hold_seconds = self.hold.map_or(room.hold_seconds, |hold| hold.0);
         room.grace_seconds = self.grace.map_or(room.grace_seconds, |grace| grace.0);
         room.remove_unreachable_after_seconds =

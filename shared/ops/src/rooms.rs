@@ -1,37 +1,54 @@
-//! Creating, showing and changing rooms.
+//! Creating, showing, changing and deleting rooms.
 
 use postroom_core::format::Kind;
 use postroom_core::ids::RoomName;
-use postroom_core::room::{Room, RoomKey, RoomLimits};
+use postroom_core::room::{Access, Room, RoomKey};
 use postroom_core::task::Task;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
+use postroom_store::Page;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
 use crate::ops::Ops;
-use crate::room_settings::{Keep, RoomSettings};
+use crate::room_settings::{Keep, Notices, RoomSettings};
 
 /// API Gateway answers these paths itself. A room that has such a name already keeps it.
 const RESERVED_NAMES: [&str; 2] = ["ping", "sping"];
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Room)]
 pub struct RoomDetails {
+    /// The last part of its URL.
+    #[schema(value_type = String)]
     pub room: RoomName,
+    #[schema(value_type = String)]
     pub url: ParticipantUrl,
+    /// The name that people see.
     pub name: String,
     pub about: String,
     pub created_at: String,
+    /// `open`, `announce` or `private`.
+    #[schema(value_type = String)]
+    pub access: Access,
+    /// The room that gets its notices.
+    #[schema(value_type = Option<String>)]
+    pub notices: Option<RoomName>,
     pub members: u64,
     /// What holds for every stored post. A longer time shows here only once it has reached them all.
     pub keep_seconds: Option<u64>,
-    /// `None` is the retry schedule's total.
+    /// Null is the retry schedule's total.
     pub hold_seconds: Option<u64>,
     pub grace_seconds: Option<u64>,
     pub remove_unreachable_after_seconds: Option<u64>,
     pub paused: bool,
-    #[serde(flatten)]
-    pub limits: RoomLimits,
+    pub max_members: u32,
+    /// Posta posts a minute from one sender, and from one host.
+    pub sender_rate: u32,
+    pub host_rate: u32,
+    /// Long operations that are still under way.
+    #[schema(value_type = Vec<Object>, required = false)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unfinished: Vec<Task>,
 }
@@ -41,12 +58,41 @@ impl Ops {
         if RESERVED_NAMES.contains(&name.as_str()) {
             return Err(Error::ReservedName(name.clone()));
         }
+        let settings = &settings.with_defaults_for_new_room();
+        self.check_notices(name, settings).await?;
         let key = RoomKey::new(&self.secret().await?, name, self.now(), self.platform().random.u32())?;
         let mut room = Room::new(name.clone(), key, self.now());
         settings.apply_to(&mut room);
         room.keep_seconds = settings.keep.and_then(Keep::seconds);
         self.check_holding(&room)?;
-        if self.table.create_room(&room).await? { Ok(room) } else { Err(Error::RoomExists(room.name)) }
+        if self.table.create_room(&room).await? {
+            return Ok(room);
+        }
+        let is_deleted =
+            self.table.room_even_if_deleted(name).await?.is_none_or(|room| room.deleted_at.is_some());
+        Err(if is_deleted { Error::RoomBeingDeleted(room.name) } else { Error::RoomExists(room.name) })
+    }
+
+    /// The room is gone at once. It starts a [`Task::Delete`] for what the room has stored.
+    pub async fn delete_room(&self, name: &RoomName) -> Result<()> {
+        let delete = |room: &mut Room| {
+            room.deleted_at = Some(self.now());
+            Ok::<_, Error>(())
+        };
+        let is_deleted = self.table.change_room(name, delete).await?.is_some()
+            || self.table.room_even_if_deleted(name).await?.is_some();
+        is_deleted.then_some(()).ok_or_else(|| Error::NoSuchRoom(name.clone()))
+    }
+
+    pub async fn room_even_if_deleted(&self, name: &RoomName) -> Result<Room> {
+        self.table.room_even_if_deleted(name).await?.ok_or_else(|| Error::NoSuchRoom(name.clone()))
+    }
+
+    async fn check_notices(&self, room: &RoomName, settings: &RoomSettings) -> Result<()> {
+        let Some(Notices(Some(target))) = &settings.notices else { return Ok(()) };
+        self.table.require_format(Kind::Post, 2)?;
+        let is_another = target != room && self.table.room(target).await?.is_some();
+        is_another.then_some(()).ok_or_else(|| Error::NoticesRoom(target.clone()))
     }
 
     /// A new `keep` holds for new posts at once. For the stored ones it starts a [`Task::Keep`].
@@ -54,6 +100,7 @@ impl Ops {
         if *settings == RoomSettings::default() {
             return Err(Error::NothingToChange);
         }
+        self.check_notices(name, settings).await?;
         let id = self.platform().random.token();
         let change = |room: &mut Room| {
             settings.apply_to(room);
@@ -81,18 +128,31 @@ impl Ops {
         Some(self.now() - settings.keep?.duration()?).filter(|&cutoff| room.created_at < cutoff)
     }
 
+    /// With those whose deletion is unfinished.
     pub async fn list_rooms(&self) -> Result<Vec<RoomDetails>> {
-        let mut rooms = Vec::new();
-        for room in self.table.rooms().await? {
-            rooms.push(self.room_details(room).await?);
-        }
-        Ok(rooms)
+        self.details_of_rooms(self.table.rooms().await?).await
+    }
+
+    pub async fn rooms_after(&self, after: Option<String>, limit: usize) -> Result<Page<RoomDetails>> {
+        let Page { items, next } = self.table.rooms_after(after, limit).await?;
+        Ok(Page { items: self.details_of_rooms(items).await?, next })
+    }
+
+    async fn details_of_rooms(&self, rooms: Vec<Room>) -> Result<Vec<RoomDetails>> {
+        let counts =
+            self.table.member_counts(&rooms.iter().map(|room| &room.name).collect::<Vec<_>>()).await?;
+        Ok(rooms.into_iter().zip(counts).map(|(room, members)| self.describe(room, members)).collect())
     }
 
     pub async fn room_details(&self, room: Room) -> Result<RoomDetails> {
-        Ok(RoomDetails {
+        let members = self.table.member_count(&room.name).await?;
+        Ok(self.describe(room, members))
+    }
+
+    fn describe(&self, room: Room, members: u64) -> RoomDetails {
+        RoomDetails {
             url: room.name.url_under(&self.base_url),
-            members: self.table.member_count(&room.name).await?,
+            members,
             created_at: room.created_at.to_string(),
             keep_seconds: room.assured_keep_seconds(),
             hold_seconds: room.hold_seconds,
@@ -103,7 +163,11 @@ impl Ops {
             room: room.name,
             name: room.title,
             about: room.about,
-            limits: room.limits,
-        })
+            access: room.access,
+            notices: room.notices,
+            max_members: room.limits.max_members,
+            sender_rate: room.limits.sender_rate,
+            host_rate: room.limits.host_rate,
+        }
     }
 }

@@ -1,16 +1,20 @@
 //! What is waiting, what has failed, and what is unfinished.
 
+use futures::{StreamExt, TryStreamExt, stream};
 use postroom_core::delivery::job::Lane;
 use postroom_core::ids::RoomName;
+use postroom_core::room::Room;
 use postroom_core::task::Task;
 use postroom_store::QueueDepth;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::members::{MemberDetails, is_troubled};
+use crate::member_details::{MemberDetails, is_troubled};
 use crate::ops::Ops;
 use crate::progress::Progress;
 use crate::redrive::FailedBatches;
+
+const ROOMS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Serialize)]
 pub struct Status {
@@ -56,23 +60,33 @@ impl Ops {
             records: self.dead_records.depth().await?.total(),
             batches: batches.list().await.map_err(Error::FailedBatches)?.len() as u64,
         };
-        let mut rooms = Vec::new();
-        for room in self.table.rooms().await? {
-            let troubled = self.members_where(&room.name, is_troubled, progress).await?.readable;
-            let troubled = self.details_of_each(&room, troubled).await?;
-            rooms.push(RoomStatus {
-                members: self.table.member_count(&room.name).await?,
-                paused: room.paused_since.is_some(),
-                members_with_failures: troubled
-                    .iter()
-                    .filter(|member| member.consecutive_perm_failures > 0)
-                    .cloned()
-                    .collect(),
-                members_not_active: troubled,
-                unfinished: room.unfinished_tasks(),
-                room: room.name,
-            });
-        }
-        Ok(Status { queues, dead_letters, rooms })
+        let rooms = self.table.rooms().await?;
+        let counts =
+            self.table.member_counts(&rooms.iter().map(|room| &room.name).collect::<Vec<_>>()).await?;
+        progress.start("Reading members", Some(counts.iter().sum()));
+        let each = stream::iter(rooms.into_iter().zip(counts))
+            .map(|(room, members)| self.room_status(room, members, progress));
+        Ok(Status { queues, dead_letters, rooms: each.buffered(ROOMS_AT_ONCE).try_collect().await? })
+    }
+
+    async fn room_status(&self, room: Room, members: u64, progress: &dyn Progress) -> Result<RoomStatus> {
+        let troubled = if members > 0 {
+            self.members_where(&room.name, is_troubled, progress).await?.readable
+        } else {
+            Vec::new()
+        };
+        let troubled = self.details_of_each(&room, troubled, usize::MAX).await?;
+        Ok(RoomStatus {
+            members,
+            paused: room.paused_since.is_some(),
+            members_with_failures: troubled
+                .iter()
+                .filter(|member| member.consecutive_perm_failures > 0)
+                .cloned()
+                .collect(),
+            members_not_active: troubled,
+            unfinished: room.unfinished_tasks(),
+            room: room.name,
+        })
     }
 }

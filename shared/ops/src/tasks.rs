@@ -7,7 +7,7 @@ use postroom_core::room::Room;
 use postroom_core::task::{KEEP_SETTLES_IN, KeepChange, ResumeProgress, SweepProgress, Task};
 use postroom_store::Page;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::Ops;
 use crate::progress::Progress;
 
@@ -35,6 +35,7 @@ impl Ops {
     ) -> Result<WorkDone> {
         match task {
             Task::Keep { .. } => progress.start("Updating stored posts", None),
+            Task::Delete => progress.start("Deleting items", None),
             Task::Resume => progress.start("Resuming members", Some(self.table.member_count(room).await?)),
             Task::Sweep { .. } => {
                 progress.start("Sweeping members", Some(self.table.member_count(room).await?))
@@ -52,8 +53,13 @@ impl Ops {
     /// `None` if there was nothing left to do. If another change of `keep` has taken the place of
     /// `task`, the step is one of that change.
     pub async fn step(&self, room: &RoomName, task: &Task) -> Result<Option<WorkDone>> {
-        let room = self.room(room).await?;
+        let room = match self.table.room_even_if_deleted(room).await? {
+            Some(room) if room.deleted_at.is_none() || *task == Task::Delete => room,
+            None if *task == Task::Delete => return Ok(None),
+            _ => return Err(Error::NoSuchRoom(room.clone())),
+        };
         match task {
+            Task::Delete => self.delete_step(&room).await,
             Task::Keep { .. } => match &room.keep_change {
                 Some(change) => self.keep_step(&room, change).await.map(Some),
                 None => Ok(None),
@@ -67,6 +73,15 @@ impl Ops {
                 None => Ok(None),
             },
         }
+    }
+
+    async fn delete_step(&self, room: &Room) -> Result<Option<WorkDone>> {
+        let Some(deleted_at) = room.deleted_at else { return Ok(None) };
+        self.platform()
+            .clock
+            .sleep((deleted_at + KEEP_SETTLES_IN).since(self.now()).min(KEEP_SETTLES_IN))
+            .await;
+        Ok(Some(WorkDone { looked_at: self.table.delete_some_of(room).await?, members_removed: 0 }))
     }
 
     async fn keep_step(&self, room: &Room, change: &KeepChange) -> Result<WorkDone> {
@@ -108,22 +123,22 @@ impl Ops {
         domain: &Domain,
         progress: &SweepProgress,
     ) -> Result<WorkDone> {
-        let Page { items: mut urls, mut next } = if progress.members_done {
+        let Page { items: mut keys, mut next } = if progress.members_done {
             self.table.removed_after(room, progress.after.clone(), SWEEP_PAGE).await?
         } else {
             let (members, next) = self.table.members_after(room, progress.after.clone(), SWEEP_PAGE).await?;
-            Page { items: members.urls().cloned().collect(), next }
+            Page { items: members.keys().cloned().collect(), next }
         };
-        urls.sort();
+        keys.sort();
         let (mut done, mut evictions) = (WorkDone::default(), 0);
-        for url in &urls {
+        for key in &keys {
             done.looked_at += usize::from(!progress.members_done);
-            if domain.covers(url) {
+            if let Some(url) = key.posta_url().filter(|url| domain.covers(url)) {
                 done.members_removed += usize::from(self.table.evict_banned(room, url, domain).await?);
                 evictions += 1;
             }
             if evictions == SWEEP_REMOVALS {
-                next = Some(url.to_string());
+                next = Some(key.to_string());
                 break;
             }
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use http::header::AsHeaderName;
 use http::{HeaderMap, Method};
 use postroom_core::delivery::outcome::Fault;
@@ -18,7 +19,7 @@ pub struct Request {
     pub method: Method,
     pub url: String,
     pub headers: HeaderMap,
-    pub body: Vec<u8>,
+    pub body: Bytes,
     /// From the name lookup to the last byte that is read.
     pub timeout: Duration,
     /// How many bytes of an answer with this status to read. With 0, its body is not waited for.

@@ -1,5 +1,5 @@
-//! Calls to other people's servers. The guarded client knows no protocol; [`posta`] holds the
-//! requests of one, and the directory of the keys that its participants publish.
+//! Calls to other people's servers. The guarded client knows no protocol; [`posta`] and
+//! [`webhook`] hold the requests of one each.
 //!
 //! This crate is internal to postroom and its Rust interface is not stable.
 
@@ -10,6 +10,7 @@ mod limiter;
 mod pool;
 pub mod posta;
 mod resolver;
+pub mod webhook;
 
 pub use crate::call::{HttpClient, Request, Response, Undecodable};
 pub use crate::client::GuardedClient;

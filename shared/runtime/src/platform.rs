@@ -58,9 +58,13 @@ impl Random {
         self.0.lock().u32(..)
     }
 
+    pub fn u128(&self) -> u128 {
+        self.0.lock().u128(..)
+    }
+
     /// 32 hexadecimal digits.
     pub fn token(&self) -> String {
-        format!("{:032x}", self.0.lock().u128(..))
+        format!("{:032x}", self.u128())
     }
 
     /// Shortens `wait` by up to half.

@@ -21,7 +21,7 @@ use postroom_runtime::platform::Platform;
 use postroom_stack::http_server::{Listener, empty};
 use postroom_stack::lambda::{QueueTrigger, StreamReader, http_event};
 use postroom_stack::participant::Participant;
-use postroom_stack::{Options, Stack};
+use postroom_stack::{Function, Options, Stack};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -114,8 +114,11 @@ async fn memory(members: usize) -> Result<()> {
         .body(signed.body.into())?;
     ensure!(ingest.invoke(http_event(&post)).await?["statusCode"] == 204, "the post was refused");
 
-    let (mut stream, filter, none_failed) =
-        (StreamReader::new(&stack), stack.template.stream()?, json!({"batchItemFailures": []}));
+    let (mut stream, filter, none_failed) = (
+        StreamReader::new(&stack),
+        stack.template.stream(Function::Fanout)?,
+        json!({"batchItemFailures": []}),
+    );
     while let Some(records) = Some(stream.read().await?).filter(|records| !records.is_empty()) {
         for record in records.into_iter().filter(|record| filter.passes(record)) {
             ensure!(fanout.invoke(json!({"Records": [record]})).await? == none_failed, "fanout failed");

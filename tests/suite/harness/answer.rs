@@ -28,6 +28,22 @@ impl Answer {
         assert_eq!((self.status, self.body.as_str()), (204, ""));
     }
 
+    #[track_caller]
+    pub fn json_of(&self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{}", self.body);
+        if self.body.is_empty() { Value::Null } else { self.json() }
+    }
+
+    /// An error of publishing or of the API. `cause` is a part of the message.
+    #[track_caller]
+    pub fn assert_error(&self, status: u16, cause: &str) {
+        let error = self.json_of(status);
+        assert!(
+            error["error"].is_string() && error["message"].as_str().unwrap().contains(cause),
+            "{cause:?} is not in {error}"
+        );
+    }
+
     /// `cause` is a part of the message.
     #[track_caller]
     pub fn assert_refused(&self, status: u16, code: &str, cause: &str) {

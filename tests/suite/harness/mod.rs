@@ -2,8 +2,10 @@
 //! behind real TLS, on a clock that only a test moves.
 
 mod answer;
+mod api;
 pub mod cli;
 pub mod clock;
+mod endpoint;
 pub mod faults;
 pub mod gate;
 mod internet;
@@ -20,6 +22,7 @@ mod world;
 use std::time::Duration;
 
 pub use self::answer::Answer;
+pub use self::endpoint::Endpoint;
 pub use self::internet::Route;
 pub use self::peer::{Latch, Peer, Reply};
 pub use self::people::response;

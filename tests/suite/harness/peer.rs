@@ -8,6 +8,7 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, pending, ready};
 use http::{Request, Response};
 use parking_lot::Mutex;
+use postroom_core::member_key::MemberKey;
 use postroom_core::posta::envelope::VerifiedEnvelope;
 use postroom_core::posta::keys::{Encoded, SigningKey};
 use postroom_core::posta::payload::Payload;
@@ -131,6 +132,10 @@ impl Peer {
                 arrivals,
             }),
         }
+    }
+
+    pub fn key(&self) -> MemberKey {
+        (&self.url).into()
     }
 
     pub fn me(&self) -> Arc<Participant> {

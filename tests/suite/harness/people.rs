@@ -121,7 +121,11 @@ pub struct People {
 impl HttpClient for People {
     async fn send(&self, request: Request) -> Result<Response, Fault> {
         let document = self.by_url.lock().get(&url(&request.url)).map(|peer| peer.me().document().to_json());
-        Ok(document.map_or_else(|| response(404, ""), |document| response(200, &document)))
+        match document {
+            Some(document) => Ok(response(200, &document)),
+            // The room is the author of what is published with a token.
+            None => self.client.send(request).await,
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use postroom_deliver::Deliver;
 use postroom_fanout::Fanout;
 use postroom_stack::engines::DUE_ATTRIBUTE;
 use postroom_stack::lambda::{QueueTrigger, StreamTrigger};
-use postroom_stack::{Stack, Wiring};
+use postroom_stack::{Function, Stack, Wiring};
 use postroom_store::{Queue, QueueName};
 
 use super::{World, patiently};
@@ -21,6 +21,7 @@ const LANES: [Lane; 2] = [Lane::Prompt, Lane::Slow];
 
 pub struct Pipeline {
     stream: tokio::sync::Mutex<StreamTrigger>,
+    work: tokio::sync::Mutex<StreamTrigger>,
     fanout: Fanout,
     triggers: [QueueTrigger; 2],
     deliver: Mutex<Arc<Deliver>>,
@@ -39,7 +40,8 @@ struct Held {
 impl Pipeline {
     pub async fn new(stack: &Stack, wiring: &Wiring) -> Self {
         Self {
-            stream: StreamTrigger::new(stack).unwrap().into(),
+            stream: StreamTrigger::new(stack, Function::Fanout).unwrap().into(),
+            work: StreamTrigger::new(stack, Function::Api).unwrap().into(),
             fanout: stack.fanout(wiring).await.unwrap(),
             triggers: LANES.map(|lane| QueueTrigger::new(stack, lane).unwrap()),
             deliver: Arc::new(stack.deliver(wiring).await.unwrap()).into(),
@@ -66,14 +68,25 @@ impl World {
     pub async fn fan_out(&self) -> bool {
         let mut stream = self.pipeline.stream.lock().await;
         while stream.has_batch().await.unwrap() {
-            if !stream.invoke(&self.pipeline.fanout).await.unwrap() {
+            if !stream.invoke(|event| self.pipeline.fanout.invoke(event)).await.unwrap() {
                 return false;
             }
         }
         true
     }
 
-    /// Does all the work that is due now.
+    /// The same for the work that the API has left to the background.
+    pub async fn work_in_background(&self) -> bool {
+        let mut stream = self.pipeline.work.lock().await;
+        while stream.has_batch().await.unwrap() {
+            if !stream.invoke(|event| self.gateway.api.work(event)).await.unwrap() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Does all the deliveries that are due now.
     pub async fn drain(&self) {
         while let Some((lane, batch)) = self.next_batch().await {
             let (trigger, deliver) = (self.pipeline.trigger(lane), self.pipeline.deliver.lock().clone());

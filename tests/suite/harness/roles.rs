@@ -90,7 +90,10 @@ pub fn denial(call: &Call) -> Option<String> {
     let statements = statements(call.function);
     let allows = |statement: &Value, permission: &Permission, partition: Option<&str>| {
         let covers = |pattern: &Value| {
-            partition.is_some_and(|key| key.starts_with(pattern.as_str().unwrap().strip_suffix('*').unwrap()))
+            let pattern = pattern.as_str().unwrap();
+            partition.is_some_and(|key| {
+                pattern.strip_suffix('*').map_or(key == pattern, |start| key.starts_with(start))
+            })
         };
         let keys = statement
             .get("Condition")

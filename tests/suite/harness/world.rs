@@ -43,6 +43,7 @@ pub struct World {
     pub(super) pipeline: Pipeline,
     /// Answers in place of ingest for every GET, as a broken proxy would.
     front: Arc<Mutex<Option<Reply>>>,
+    pub(super) admin_token: tokio::sync::OnceCell<String>,
     pub(super) people: Arc<People>,
     _loopback: Option<Server>,
 }
@@ -98,6 +99,7 @@ impl World {
         Self {
             room_url: stack.ensure_room(&room).await.unwrap(),
             client: internet.client_for(&stack.base_url),
+            admin_token: Default::default(),
             pipeline: Pipeline::new(&stack, &wiring).await,
             people: Arc::new(People {
                 by_url: Mutex::default(),
@@ -170,7 +172,7 @@ impl World {
     }
 
     pub async fn member(&self, peer: &Peer) -> Option<Member> {
-        self.stack.table.member(&self.room, &peer.url).await.unwrap()
+        self.stack.table.member(&self.room, &peer.key()).await.unwrap()
     }
 
     /// `None` if it is not a member.

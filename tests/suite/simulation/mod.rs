@@ -7,6 +7,7 @@
 mod members;
 mod model;
 mod operator;
+mod publisher;
 mod scheduler;
 mod workload;
 
@@ -72,6 +73,10 @@ fn the_promises_hold_under_faults() {
             "lost probe",
             "repeated probe",
             "killed probe",
+            "event",
+            "notice",
+            "webhook removal",
+            "webhook delivery",
         ] {
             assert!(
                 total.contains_key(what),

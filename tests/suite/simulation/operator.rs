@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use postroom_core::ban::BanTarget;
+use postroom_core::member_key::MemberKey;
 use postroom_core::posta::payload::PayloadJson;
 use postroom_core::task::Task;
-use postroom_core::url::ParticipantUrl;
+use postroom_ops::endpoints::Rotation;
 use postroom_ops::restore::CatchUp;
 use postroom_ops::{Ops, Result};
 
+use super::members::WEBHOOK_SECRET;
 use super::scheduler::Simulation;
 use super::workload::{Ended, Work};
 use crate::harness::url;
@@ -18,10 +20,12 @@ use crate::harness::url;
 pub enum Command {
     Ban(BanTarget),
     UnbanAll,
-    Restore(ParticipantUrl, CatchUp),
+    /// It changes the member's item while failures are being counted.
+    Rotate(MemberKey),
+    Restore(MemberKey, CatchUp),
     /// A member, or else the room.
-    Pause(Option<ParticipantUrl>),
-    Resume(Option<ParticipantUrl>),
+    Pause(Option<MemberKey>),
+    Resume(Option<MemberKey>),
 }
 
 impl Command {
@@ -42,9 +46,13 @@ impl Command {
                     ops.unban(&room, target).await?;
                 }
             }
-            Self::Restore(url, catch_up) => drop(ops.restore(&room, url, catch_up).await?),
-            Self::Pause(Some(url)) => drop(ops.pause_member(&room, &url).await?),
-            Self::Resume(Some(url)) => drop(ops.resume_member(&room, &url).await?),
+            Self::Restore(member, catch_up) => drop(ops.restore(&room, &member, catch_up).await?),
+            Self::Rotate(member) => {
+                let rotation = Rotation { overlap: None, secret: WEBHOOK_SECRET.parse().ok() };
+                ops.rotate_secret(&room, &member, rotation).await?;
+            }
+            Self::Pause(Some(member)) => drop(ops.pause_member(&room, &member).await?),
+            Self::Resume(Some(member)) => drop(ops.resume_member(&room, &member).await?),
             Self::Pause(None) => drop(ops.pause_room(&room.name).await?),
             Self::Resume(None) => {
                 ops.resume_room(&room.name).await?;
@@ -56,17 +64,17 @@ impl Command {
 }
 
 impl Simulation {
-    pub(super) fn command(&mut self, person: usize) {
-        let url = self.members.people[person].url.clone();
-        let paused =
-            self.rng.choice(self.model.paused()).map(|subject| subject.as_deref().map(crate::harness::url));
-        let command = match (self.rng.u8(..16), paused) {
-            (0..2, _) => Command::Ban(BanTarget::Url(url)),
-            (2..4, _) => Command::Ban(BanTarget::Host(url.hostname().parse().unwrap())),
-            (4..6, _) => Command::UnbanAll,
-            (6..8, _) => Command::Restore(url, if self.rng.bool() { CatchUp::Yes } else { CatchUp::No }),
-            (8..14, Some(subject)) => Command::Resume(subject),
-            _ => Command::Pause(Some(url).filter(|_| self.rng.u8(..3) > 0)),
+    pub(super) fn command(&mut self) {
+        let member = self.members.choose(&mut self.rng);
+        let paused = self.rng.choice(self.model.paused()).map(|subject| subject.map(MemberKey::from));
+        let command = match (self.rng.u8(..16), member.posta_url().cloned(), paused) {
+            (0..2, Some(url), _) => Command::Ban(BanTarget::Url(url)),
+            (2..4, Some(url), _) => Command::Ban(BanTarget::Host(url.hostname().parse().unwrap())),
+            (4..6, Some(_), _) => Command::UnbanAll,
+            (0..2, None, _) => Command::Rotate(member),
+            (2..8, ..) => Command::Restore(member, if self.rng.bool() { CatchUp::Yes } else { CatchUp::No }),
+            (8..14, _, Some(subject)) => Command::Resume(subject),
+            _ => Command::Pause(Some(member).filter(|_| self.rng.u8(..3) > 0)),
         };
         self.start_command(command);
     }
@@ -84,7 +92,7 @@ impl Simulation {
     pub(super) fn end_pauses_and_losses(&mut self) {
         self.loses_probes = false;
         let paused =
-            self.model.paused().into_iter().map(|subject| Command::Resume(subject.as_deref().map(url)));
+            self.model.paused().into_iter().map(|subject| Command::Resume(subject.map(MemberKey::from)));
         for command in paused.chain(std::mem::take(&mut self.workload.unfinished_resumes)) {
             self.start_command(command);
             self.run_until_quiet();

@@ -16,9 +16,10 @@ use postroom_runtime::clock::Clock;
 use postroom_stack::lambda::StreamReader;
 use postroom_stack::{Function, Wiring, call_buffered};
 use postroom_store::http_connector;
+use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use super::members::SimulatedMembers;
+use super::members::{Received, SimulatedMembers};
 use super::model::Model;
 use super::workload::{Ended, Work, Workload};
 use crate::harness::clock::{Sleeps, TestClock};
@@ -38,6 +39,7 @@ pub type Tally = BTreeMap<String, usize>;
 pub struct Report {
     pub tally: Tally,
     pub trace: Vec<String>,
+    seed: u64,
 }
 
 struct Task {
@@ -102,7 +104,9 @@ impl Simulation {
                 &[("POSTROOM_STORE_MAX_RETRIES", retries)],
             )
             .await;
+            stack.ensure_room(&"ops".parse().unwrap()).await.unwrap();
             let settings = RoomSettings {
+                notices: Some("ops".parse().unwrap()),
                 hold: Some(hold.parse().unwrap()),
                 grace: Some(grace.parse().unwrap()),
                 ..RoomSettings::default()
@@ -114,7 +118,12 @@ impl Simulation {
         Self {
             model: Model::new(room.hold_seconds, room.grace_seconds),
             loses_probes: rng.bool(),
-            members: SimulatedMembers::new(room.actor_document(&stack.base_url), &mut rng),
+            members: engines.block_on(SimulatedMembers::new(
+                &stack.ops,
+                &room,
+                room.actor_document(&stack.base_url),
+                &mut rng,
+            )),
             workload: engines.block_on(Workload::new(&stack, &wiring, &gate, room)),
             fault_rate: rng.choice([0, 4, 8, 15]).unwrap(),
             stream: StreamReader::new(&stack),
@@ -123,7 +132,7 @@ impl Simulation {
             waiting: Vec::new(),
             overtaken: None,
             http: http_connector(),
-            report: Report { tally: Tally::new(), trace: Vec::new() },
+            report: Report { tally: Tally::new(), trace: Vec::new(), seed },
             rng,
             clock,
             stack,
@@ -184,6 +193,7 @@ impl Simulation {
     pub(super) fn spawn(&mut self, work: Work, future: LocalBoxFuture<'static, Ended>) {
         self.last_task += 1;
         self.model.task_started(self.last_task);
+        self.report.trace.push(format!("task {} starts: {work}", self.last_task));
         self.tasks.insert(self.last_task, Task { work, future: Polled::new(future) });
     }
 
@@ -210,6 +220,7 @@ impl Simulation {
 
     fn kill(&mut self, task: TaskId) {
         self.note("kill");
+        self.report.trace.push(format!("task {task} is killed"));
         let work = self.tasks.remove(&task).unwrap().work;
         self.ended(task, work, Ended::Killed);
     }
@@ -223,23 +234,14 @@ impl Simulation {
                 line
             }
             Request::Outbound(request, reply) if request.method == Method::POST => {
-                let to = url(&request.url);
-                let (broadcast, (answer, said)) = (
-                    self.members.read(&to, &request, self.clock.now()),
-                    self.members.answer(&to, &mut self.rng),
-                );
-                let (delay, now) = (self.members.delay(&to, &answer, &mut self.rng), self.clock.now());
+                let Received { member: to, id, content } = self.members.read(&request, self.clock.now());
+                let (answer, said) = self.members.answer(&to, &mut self.rng);
+                let (delay, now) =
+                    (self.members.delay(&to, &request, &answer, &mut self.rng), self.clock.now());
                 let span = now.millis()..(now + delay).millis();
-                self.model.member_answered(
-                    task,
-                    to.as_str(),
-                    &broadcast.id,
-                    &broadcast.authors_bytes,
-                    said,
-                    span,
-                );
+                self.model.member_answered(task, to.as_str(), &id, &content, said, span);
                 reply.send((delay, answer)).unwrap();
-                format!("{to} answers {} with {said:?}", broadcast.id)
+                format!("{to} answers {id} with {said:?}")
             }
             Request::Outbound(request, reply) => {
                 let of = url(&request.url);
@@ -311,16 +313,47 @@ impl Simulation {
     /// Calls go through one at a time, so whatever is new in the stream is this call's doing.
     pub(super) fn observe_commit(&mut self, task: TaskId) {
         let records = self.engines.block_on(self.stream.read()).unwrap();
+        // A token's id is not drawn from the seed.
+        let changes = records
+            .iter()
+            .map(|record| &record["dynamodb"])
+            .filter(|change| change["Keys"]["pk"]["S"] != "tokens");
+        self.report.trace.extend(
+            changes.map(|change| {
+                format!("    {} becomes {}", plain(&change["Keys"]), plain(&change["NewImage"]))
+            }),
+        );
         self.model.committed(task, &records, self.clock.now().millis());
         self.workload.take_records(records);
     }
 }
 
+/// An item without its types. Binaries and keys are left out, since they differ from run to run.
+fn plain(item: &Value) -> Value {
+    let attribute = |value: &Value| match value.as_object().and_then(|typed| typed.iter().next()) {
+        Some((kind, inner)) if kind == "M" || kind == "L" => plain(inner),
+        Some((kind, inner)) if kind != "B" => inner.clone(),
+        _ => Value::Null,
+    };
+    match item {
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(name, _)| *name != "keys")
+            .map(|(name, value)| (name.clone(), attribute(value)))
+            .collect(),
+        Value::Array(entries) => entries.iter().map(attribute).collect(),
+        other => other.clone(),
+    }
+}
+
 impl Drop for Report {
-    /// The last calls before a broken promise.
+    /// Keeps all that led to a broken promise.
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.trace.iter().rev().take(40).rev().for_each(|line| println!("{line}"));
+            let path = format!("{}/simulation-{}.log", env!("CARGO_TARGET_TMPDIR"), self.seed);
+            if std::fs::write(&path, self.trace.join("\n")).is_ok() {
+                println!("Each call and each change of the table is in {path}");
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What there is to do in a schedule: people's posts, an operator's commands, and the
 //! invocations that Lambda makes, with records and jobs repeated and out of order.
 
+use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -26,19 +27,36 @@ use postroom_stack::{Function, Wiring};
 use serde_json::{Value, json};
 
 use super::operator::Command;
+use super::publisher::Publisher;
 use super::scheduler::Simulation;
 use crate::harness::due_time;
 use crate::harness::gate::{Gate, GatedAws, TaskId};
 use crate::harness::stack::TestStack;
 
-const ACTIONS: usize = 40;
+const ACTIONS: usize = 42;
 const POISON: &str = "not a job";
 
 pub enum Work {
     Post(PostId),
+    /// With its body.
+    Publication(String),
     Command(Command),
     Records(Vec<Value>),
     Jobs(Rc<Deliver>, Vec<Queued>),
+}
+
+impl fmt::Display for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Post(post) => write!(f, "post {post}"),
+            Self::Publication(body) => write!(f, "publishing {body}"),
+            Self::Command(command) => write!(f, "{command:?}"),
+            Self::Records(records) => write!(f, "{} stream records", records.len()),
+            Self::Jobs(_, batch) => {
+                batch.iter().try_for_each(|queued| write!(f, "\n    message {}: {}", queued.id, queued.body))
+            }
+        }
+    }
 }
 
 /// A message keeps its id when it comes again.
@@ -52,7 +70,7 @@ impl Queued {
     /// The member and the purpose, if it is a probe job.
     fn probe(&self) -> Option<(String, Purpose)> {
         match message::Message::decode(&self.body).ok()? {
-            message::Message::Probe(probe) => Some((probe.member.url.to_string(), probe.purpose)),
+            message::Message::Probe(probe) => Some((probe.member.key.to_string(), probe.purpose)),
             message::Message::Job(_) => None,
         }
     }
@@ -61,6 +79,8 @@ impl Queued {
 pub enum Ended {
     Killed,
     Answered(u16),
+    /// The status, and the post's id.
+    Published(u16, Option<String>),
     Done,
     /// The positions in the batch that must come again.
     Failed(Vec<usize>),
@@ -76,7 +96,8 @@ pub struct Workload {
     actions_done: usize,
     /// Person, id and payload.
     envelopes: Vec<(usize, String, PayloadJson)>,
-    gateway: Gateway,
+    pub publisher: Publisher,
+    pub gateway: Gateway,
     fanout: Fanout,
     stream: StreamSettings,
     records: Vec<Value>,
@@ -98,9 +119,10 @@ impl Workload {
             last_message: 0,
             actions_done: 0,
             envelopes: Vec::new(),
+            publisher: Publisher::new(&stack.ops).await,
             gateway: Gateway::new(stack, wiring).await.unwrap(),
             fanout: stack.fanout(wiring).await.unwrap(),
-            stream: stack.template.stream().unwrap(),
+            stream: stack.template.stream(Function::Fanout).unwrap(),
             records: Vec::new(),
             triggers: [Lane::Prompt, Lane::Slow].map(|lane| QueueTrigger::new(stack, lane).unwrap()),
             messages: Vec::new(),
@@ -132,7 +154,8 @@ impl Simulation {
 
     fn start_action(&mut self) -> bool {
         if self.workload.actions_done == ACTIONS
-            || self.running(|work| matches!(work, Work::Post(_) | Work::Command(_))) >= 3
+            || self.running(|work| matches!(work, Work::Post(_) | Work::Publication(_) | Work::Command(_)))
+                >= 3
         {
             return false;
         }
@@ -146,14 +169,15 @@ impl Simulation {
             (if action < people { action } else { self.rng.usize(..people) }, action.to_string());
         match if action < people { 0 } else { self.rng.u8(..100) } {
             0..8 => self.post((person, id, PayloadJson::join())),
-            8..60 => self.post((person, id, PayloadJson::text("hello"))),
+            8..42 => self.post((person, id, PayloadJson::text("hello"))),
+            42..60 => self.publish(&id),
             60..66 => self.post((person, id, PayloadJson::leave())),
             66..71 => {
                 let earlier = self.rng.choice(self.workload.envelopes.clone()).unwrap();
                 self.post(earlier);
             }
-            71..86 => self.command(person),
-            86..94 => self.members.change_failure_rates(person, &mut self.rng),
+            71..86 => self.command(),
+            86..94 => self.members.change_failure_rates(&mut self.rng),
             94..98 => self.members.room_is_down = !self.members.room_is_down,
             _ => self.poison(),
         }
@@ -241,7 +265,7 @@ impl Simulation {
                 self.workload.queue(now, &batch[0].body);
             }
             if let Some((url, _)) = batch[0].probe().filter(|_| is_same_message) {
-                self.model.allow_extra_probe(url);
+                self.model.allow_twin_probe(url);
             }
             self.note(if batch[0].probe().is_some() { "repeated probe" } else { "repeated job" });
         }
@@ -307,6 +331,11 @@ impl Simulation {
             Work::Post(post) => {
                 if let Ended::Answered(status) = ended {
                     self.model.ingest_answered(task, post.as_str(), status);
+                }
+            }
+            Work::Publication(body) => {
+                if let Ended::Published(status, post) = ended {
+                    self.model.publisher_answered(task, &body, status, post.as_deref());
                 }
             }
             Work::Records(batch) => self.workload.records.extend(

@@ -71,7 +71,12 @@ impl BroadcastReceiver {
 
 /// Later lines are indented, so that none can pass for another author's.
 fn print(authored: &VerifiedEnvelope) -> anyhow::Result<()> {
-    let Payload::Text(text) = authored.payload() else { return Ok(()) };
+    let text = match authored.payload() {
+        Payload::Text(text) => text,
+        // The room's own text may be that one word.
+        Payload::Leave => "leave",
+        _ => return Ok(()),
+    };
     let mut lines = text.lines();
     say(&format!(
         "<{}> {}: {}",

@@ -1,6 +1,7 @@
 //! `postroom demo`. Each line is printed after the thing that it tells of has been seen.
 
 mod stack;
+mod webhooks;
 
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ async fn play() -> Result<()> {
     scene("1. A signed POST makes its sender a member")?;
     for member in [&alice, &bob, &carol] {
         demo.join(member).await?;
-        demo.await_count(member, Some(0)).await?;
+        demo.await_count(member.url(), Some(0)).await?;
         tell(&format!("{} joins from {}", member.name(), member.url()))?;
     }
 
@@ -41,7 +42,7 @@ async fn play() -> Result<()> {
     hears(&mut bob, 503).await?;
     tell("The room waits a second (five when deployed) and tries again")?;
     hears(&mut bob, 204).await?;
-    demo.await_count(&bob, Some(0)).await?;
+    demo.await_count(bob.url(), Some(0)).await?;
     tell("Bob's failure count is 0")?;
 
     scene("4. The third permanent failure in a row removes a member")?;
@@ -52,7 +53,7 @@ async fn play() -> Result<()> {
         post(&demo, &alice, text).await?;
         hears(&mut bob, 204).await?;
         hears(&mut carol, 404).await?;
-        demo.await_count(&carol, count).await?;
+        demo.await_count(carol.url(), count).await?;
         tell(
             &count.map_or("Carol is removed".to_owned(), |count| format!("Carol's failure count is {count}")),
         )?;
@@ -60,7 +61,7 @@ async fn play() -> Result<()> {
 
     scene("5. A removed member rejoins with its next post")?;
     post(&demo, &carol, "Sorry, I moved some files.").await?;
-    demo.await_count(&carol, Some(0)).await?;
+    demo.await_count(carol.url(), Some(0)).await?;
     tell("Carol is a member again, and her failure count is 0")?;
     hears(&mut bob, 204).await?;
     post(&demo, &bob, "Welcome back!").await?;
@@ -84,7 +85,30 @@ async fn play() -> Result<()> {
     demo.await_state(&bob, "active", 0).await?;
     tell("Bob has caught up, and has lost nothing")?;
 
-    scene("All of that happened. Next: `postroom dev`, and `postroom chat` in two terminals.")
+    scene("7. A program publishes events with a token, and webhook members get them")?;
+    play_webhooks(&demo).await?;
+
+    scene("All of that happened. Next: `postroom dev`, and `postroom listen` or `postroom chat` beside it.")
+}
+
+async fn play_webhooks(demo: &DemoStack) -> Result<()> {
+    let (mut shop, mut old_shop, token) =
+        (demo.endpoint(200).await?, demo.endpoint(404).await?, demo.token().await?);
+    tell(&format!("The shop's endpoint is added, at {}", shop.url))?;
+    tell(&format!("So is an old one, at {}", old_shop.url))?;
+    for (invoice, count) in [(1, Some(1)), (2, Some(2)), (3, None)] {
+        let event = format!(r#"{{"type":"invoice.paid","data":{{"id":{invoice}}}}}"#);
+        demo.publish(&token, &event).await?;
+        tell(&format!("The program publishes {event}"))?;
+        shop.expect(&event).await?;
+        tell("  The shop gets it byte for byte; its signature verifies")?;
+        old_shop.expect(&event).await?;
+        demo.await_count(old_shop.key.clone(), count).await?;
+        let result =
+            count.map_or("and is removed".to_owned(), |count| format!("and its failure count is {count}"));
+        tell(&format!("  The old endpoint answers 404, {result}"))?;
+    }
+    Ok(())
 }
 
 fn scene(title: &str) -> Result<()> {

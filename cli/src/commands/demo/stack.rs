@@ -10,6 +10,7 @@ use bytes::Bytes;
 use http::Request;
 use parking_lot::Mutex;
 use postroom_core::ids::RoomName;
+use postroom_core::member_key::MemberKey;
 use postroom_core::posta::keys::Encoded;
 use postroom_core::posta::payload::{Payload, PayloadJson};
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
@@ -30,11 +31,11 @@ use crate::http::system_tls;
 
 pub struct DemoStack {
     pub room_url: ParticipantUrl,
-    room: RoomName,
-    client: reqwest::Client,
+    pub room: RoomName,
+    pub client: reqwest::Client,
     wiring: Wiring,
     _running: (Server, Pollers),
-    stack: Arc<Stack>,
+    pub stack: Arc<Stack>,
     _dir: TempDir,
 }
 
@@ -138,7 +139,7 @@ impl DemoStack {
     pub async fn await_state(&self, member: &DemoMember, state: &str, waiting: usize) -> Result<()> {
         let room = self.stack.ops.room(&self.room).await?;
         loop {
-            let details = self.stack.ops.member_report(&room, member.url()).await?.details;
+            let details = self.stack.ops.member_report(&room, &member.url().into()).await?.details;
             if (details.state, details.waiting) == (state, waiting) {
                 return Ok(());
             }
@@ -147,11 +148,12 @@ impl DemoStack {
     }
 
     /// Waits until the table has this failure count for `member`, or no member at all for `None`.
-    pub async fn await_count(&self, member: &DemoMember, count: Option<u8>) -> Result<()> {
+    pub async fn await_count(&self, member: impl Into<MemberKey>, count: Option<u8>) -> Result<()> {
+        let member = member.into();
         while self
             .stack
             .table
-            .member(&self.room, member.url())
+            .member(&self.room, &member)
             .await?
             .map(|member| member.consecutive_perm_failures)
             != count

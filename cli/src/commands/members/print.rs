@@ -1,8 +1,9 @@
 //! Members, for a person to read.
 
 use anyhow::Result;
+use postroom_core::ids::WebhookId;
+use postroom_ops::member_details::{MemberDetails, RemovalDetails};
 use postroom_ops::member_report::{DepartureDetails, MemberReport, RecentPost};
-use postroom_ops::members::{MemberDetails, RemovalDetails};
 use postroom_ops::restore::RestoreResult;
 
 use crate::commands::deliveries::story;
@@ -10,26 +11,32 @@ use crate::output::{self, Row, count, say};
 
 impl Row for MemberDetails {
     const HEADINGS: &'static [&'static str] =
-        &["URL", "JOINED", "FAILURES", "STATE", "SINCE", "WAITING", "WHY"];
+        &["URL", "JOINED", "FAILURES", "STATE", "SINCE", "WAITING", "WHY", "WEBHOOK"];
 
     fn cells(&self) -> Vec<String> {
         vec![
-            self.url.to_string(),
+            self.url.clone(),
             self.joined_at.clone(),
             self.consecutive_perm_failures.to_string(),
             self.state.to_owned(),
             self.since.clone().unwrap_or_default(),
             if self.waiting > 0 { self.waiting.to_string() } else { String::new() },
             self.why.clone().unwrap_or_default(),
+            if self.kind == "webhook" {
+                format!("{} {}", self.id, self.types.join(","))
+            } else {
+                String::new()
+            },
         ]
     }
 }
 
 impl Row for RemovalDetails {
-    const HEADINGS: &'static [&'static str] = &["URL", "REMOVED", "WHY"];
+    const HEADINGS: &'static [&'static str] = &["URL", "REMOVED", "WHY", "WEBHOOK"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.url.to_string(), self.removed_at.clone(), self.reason.clone()]
+        let webhook = WebhookId::parse(&self.id).map(|id| id.to_string()).unwrap_or_default();
+        vec![self.url.clone(), self.removed_at.clone(), self.reason.clone(), webhook]
     }
 }
 
@@ -38,7 +45,7 @@ impl Row for RestoreResult {
 
     fn cells(&self) -> Vec<String> {
         let queued = self.queued.map(|queued| format!("; queued {} that it missed", count(queued, "post")));
-        vec![self.url.to_string(), format!("{}{}", self.result, queued.unwrap_or_default())]
+        vec![self.url.clone(), format!("{}{}", self.result, queued.unwrap_or_default())]
     }
 }
 
@@ -46,7 +53,7 @@ impl Row for RecentPost {
     const HEADINGS: &'static [&'static str] = &["POST", "RECEIVED", "OUTCOME", "ATTEMPTS"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.id.to_string(), self.received_at.clone(), self.outcome.to_owned(), story(&self.attempts)]
+        vec![self.id.clone(), self.received_at.clone(), self.outcome.to_owned(), story(&self.attempts)]
     }
 }
 
@@ -64,8 +71,12 @@ pub fn report(
     let since = details.since.map(|since| format!(" since {since}")).unwrap_or_default();
     let why = details.why.map(|why| format!(": {why}")).unwrap_or_default();
     let facts = [
-        ("URL", Some(details.url.to_string())),
+        ("URL", Some(details.url)),
+        ("Id", Some(details.id)),
         ("Name", name),
+        ("Types", Some(details.types.join(", ")).filter(|types| !types.is_empty())),
+        ("Own headers", (details.header_count > 0).then(|| details.header_count.to_string())),
+        ("Author", details.author.then(|| "yes".to_owned())),
         ("Joined", Some(details.joined_at)),
         ("State", Some(format!("{}{since}{why}", details.state))),
         ("Permanent failures", Some(details.consecutive_perm_failures.to_string())),
@@ -73,7 +84,7 @@ pub fn report(
         ("Last answer", last_answer),
         ("Next probe", next_probe),
     ];
-    output::columns(facts.into_iter().filter_map(|(label, value)| Some(vec![label.to_owned(), value?])))?;
+    output::facts(facts)?;
     if !posts.is_empty() {
         say("")?;
         output::table(&posts)?;

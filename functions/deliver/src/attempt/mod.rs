@@ -1,6 +1,7 @@
 //! One attempt at one member, in four stages: prepare, send, classify and record.
 //! Only the first and the third know the protocol.
 
+mod outgoing;
 mod posta;
 mod recent;
 mod record;
@@ -10,12 +11,15 @@ mod send;
 use std::time::Duration;
 
 use futures::future::join_all;
-use postroom_core::delivery::outcome::Reason;
+use postroom_core::delivery::outcome::{Outcome, Reason};
+use postroom_core::delivery::record::CallDetails;
 use postroom_core::delivery::schedule::RetrySchedule;
 use postroom_core::delivery::verdict::Verdict;
 use postroom_core::member::Member;
+use postroom_runtime::metrics::Metric;
 use postroom_store::StoreError;
 
+pub use self::outgoing::Outgoing;
 pub use self::posta::Broadcast;
 pub use self::recent::RecentCalls;
 use self::record::Answered;
@@ -31,22 +35,35 @@ const SPREAD: Duration = Duration::from_secs(1);
 
 /// What the attempts at one post share.
 pub struct Attempts<'a> {
-    pub broadcast: Broadcast<'a>,
+    pub outgoing: Outgoing<'a>,
     pub sender: &'a Sender,
     pub recorder: Recorder<'a>,
     pub schedule: &'a RetrySchedule,
     pub run: &'a Run,
 }
 
+/// What came of one attempt.
+#[derive(Debug, Clone)]
+pub struct Attempted {
+    pub result: AttemptResult,
+    pub call: Option<CallDetails>,
+}
+
+impl From<AttemptResult> for Attempted {
+    fn from(result: AttemptResult) -> Self {
+        Self { result, call: None }
+    }
+}
+
 /// A 401 is recorded only when it is known how many others there were.
 enum Progress {
-    Done(Result<AttemptResult, StoreError>),
+    Done(Result<Attempted, StoreError>),
     Unverified(Answered),
 }
 
 impl Attempts<'_> {
     /// Calls all of `members` at once, and returns their results in the same order.
-    pub async fn make_all(&self, members: &[Member]) -> Vec<Result<AttemptResult, StoreError>> {
+    pub async fn make_all(&self, members: &[Member]) -> Vec<Result<Attempted, StoreError>> {
         let attempts = join_all(members.iter().map(|member| self.make(member))).await;
         let job = self.recorder.job;
         let were_many = job.attempt == 1 && self.recorder.recent.unverified(&job.post.id) >= MANY_UNVERIFIED;
@@ -66,7 +83,7 @@ impl Attempts<'_> {
                         answered.verdict = Verdict::Transient { reason, retry_after: Some(wait) };
                         wait += SPREAD;
                     }
-                    Box::pin(self.recorder.record(member, answered)).await
+                    Box::pin(self.recorder.record(member, answered)).await.map(Attempted::from)
                 }
             });
         }
@@ -75,13 +92,20 @@ impl Attempts<'_> {
 
     async fn make(&self, member: &Member) -> Progress {
         // The request is prepared once the member's turn has come, so that its timestamp is fresh.
-        let slot = match self.sender.wait_for_slot(member.url.host(), self.run).await {
+        let host = member.address().host();
+        let slot = match self.sender.wait_for_slot(&host, self.run).await {
             Ok(slot) => slot,
-            Err(not_sent) => return Progress::Done(Ok(not_sent)),
+            Err(not_sent) => return Progress::Done(Ok(not_sent.into())),
         };
-        let request = self.broadcast.prepare(member, slot.started);
+        let Some(request) = self.outgoing.prepare(member, slot.started) else {
+            tracing::error!(room = %self.recorder.room.name, member = %member.key, "the member's endpoint cannot be opened");
+            self.recorder.platform.metrics.add(Metric::InternalErrors, 1);
+            return Progress::Done(Ok(
+                AttemptResult::Ended(Outcome::Skipped(Reason::UnreadableMember)).into()
+            ));
+        };
         let call = self.sender.send(slot, request).await;
-        let verdict = self.broadcast.classify(&call);
+        let (verdict, details) = self.outgoing.classify(member, &call);
         self.run.note(verdict == Verdict::Delivered);
         let answered = |verdict| Answered {
             verdict,
@@ -93,8 +117,13 @@ impl Attempts<'_> {
             if self.recorder.job.attempt == 1 {
                 self.recorder.recent.add_unverified(&self.recorder.job.post.id);
             }
-            return Progress::Unverified(answered(self.broadcast.rule_out_own_fault(verdict).await));
+            return Progress::Unverified(answered(self.outgoing.rule_out_own_fault(verdict).await));
         }
-        Progress::Done(self.recorder.record(member, answered(verdict)).await)
+        Progress::Done(
+            self.recorder
+                .record(member, answered(verdict))
+                .await
+                .map(|result| Attempted { result, call: details }),
+        )
     }
 }

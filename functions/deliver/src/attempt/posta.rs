@@ -1,12 +1,13 @@
-//! The first and third stages, for a Posta member: signing its envelope, and reading its answer.
+//! For a Posta member: signing its envelope, and reading its answer.
 
 use postroom_core::delivery::outcome::Reason;
 use postroom_core::delivery::verdict::{Answer, Verdict};
-use postroom_core::member::Member;
-use postroom_core::post::Post;
+use postroom_core::ids::PostId;
+use postroom_core::post::Authored;
 use postroom_core::posta::outgoing::Draft;
 use postroom_core::posta::payload::PayloadJson;
 use postroom_core::time::Timestamp;
+use postroom_core::url::ParticipantUrl;
 use postroom_outbound::Request;
 use postroom_outbound::posta::envelope_request;
 use postroom_store::Table;
@@ -14,7 +15,7 @@ use postroom_store::Table;
 use super::send::Call;
 use crate::own_key::{OwnKey, OwnKeys};
 
-/// One post, as the room passes it on.
+/// One text, as the room passes it on.
 pub struct Broadcast<'a> {
     draft: Draft<'a>,
     key: &'a OwnKey,
@@ -23,21 +24,22 @@ pub struct Broadcast<'a> {
 }
 
 impl<'a> Broadcast<'a> {
-    pub fn new(post: &Post, key: &'a OwnKey, own_keys: &'a OwnKeys, table: &'a Table) -> Self {
-        let payload = PayloadJson::broadcast(&post.envelope, post.signature);
-        Self {
-            draft: Draft::new(&key.room_url, &key.signing, post.id.as_str(), &payload),
-            key,
-            own_keys,
-            table,
-        }
+    pub fn new(
+        id: &PostId,
+        text: &Authored,
+        key: &'a OwnKey,
+        own_keys: &'a OwnKeys,
+        table: &'a Table,
+    ) -> Self {
+        let payload = PayloadJson::broadcast(&text.envelope, text.signature);
+        Self { draft: Draft::new(&key.room_url, &key.signing, id.as_str(), &payload), key, own_keys, table }
     }
 
-    pub fn prepare(&self, member: &Member, now: Timestamp) -> Request {
-        envelope_request(&member.url, self.draft.sign(&member.url, now))
+    pub fn prepare(&self, to: &ParticipantUrl, now: Timestamp) -> Request {
+        envelope_request(to, self.draft.sign(to, now))
     }
 
-    pub fn classify(&self, call: &Call) -> Verdict {
+    pub fn classify(call: &Call) -> Verdict {
         Verdict::of(call.response.as_ref().map_err(|&fault| fault).map(|response| {
             let body = response.body.as_deref().unwrap_or_default();
             Answer::read(response.status, response.header("retry-after"), body, call.ended)

@@ -8,6 +8,7 @@ use postroom_core::delivery::schedule::TransientFailure;
 use postroom_core::delivery::verdict::Verdict;
 use postroom_core::health::{FailedCall, Health};
 use postroom_core::member::Member;
+use postroom_core::notice::NoticeTarget;
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
 use postroom_runtime::metrics::Metric;
@@ -43,6 +44,7 @@ pub struct Answered {
 pub struct Recorder<'a> {
     pub job: &'a Job,
     pub room: &'a Room,
+    pub notices: Option<NoticeTarget<'a>>,
     pub table: &'a Table,
     pub writes: &'a Semaphore,
     pub recent: &'a RecentCalls,
@@ -87,7 +89,7 @@ impl Recorder<'_> {
 
     async fn reset_counter(&self, member: &Member) -> Result<(), StoreError> {
         if self.table.reset_failures(&self.room.name, member).await? {
-            tracing::info!(room = %self.room.name, post = %self.job.post.id, member = %member.url, "counter reset");
+            tracing::info!(room = %self.room.name, post = %self.job.post.id, member = %member.key, "counter reset");
         }
         Ok(())
     }
@@ -95,10 +97,10 @@ impl Recorder<'_> {
     /// Says whether that removed the member.
     async fn count_failure(&self, member: &Member, why: Reason) -> Result<bool, StoreError> {
         let (post, grace) = (&self.job.post, self.room.grace_seconds.map(Duration::from_secs));
-        let counted = self.table.count_failure(post, member, why, grace).await?;
+        let counted = self.table.count_failure(post, member, why, grace, self.notices).await?;
         match counted {
             CountResult::To(failures) => {
-                tracing::info!(room = %post.room, post = %post.id, member = %member.url, failures, "failure counted")
+                tracing::info!(room = %post.room, post = %post.id, member = %member.key, failures, "failure counted")
             }
             CountResult::Removed => self.report_removal(member, why),
             CountResult::Ignored => {}
@@ -138,18 +140,20 @@ impl Recorder<'_> {
             return Ok(());
         }
         let _permit = self.writes.acquire().await;
-        let Some((member, went_down)) =
-            self.table.change_health(&self.room.name, &member.into(), change).await?
+        let Some((member, went_down)) = self
+            .table
+            .change_health_with_notice(&self.room.name, &member.into(), self.notices, change)
+            .await?
         else {
             return Ok(());
         };
         let Some(FailedCall { reason: why, .. }) = failure else { return Ok(()) };
         if has_been_failing_too_long(&member.health)
-            && self.table.remove_unreachable(&self.room.name, &member).await?
+            && self.table.remove_unreachable(&self.room.name, &member, self.notices).await?
         {
             self.report_removal(&member, why);
         } else if went_down {
-            tracing::warn!(room = %self.room.name, member = %member.url, %why, "member is down, and held");
+            tracing::warn!(room = %self.room.name, member = %member.key, host = member.address().host(), %why, "member is down, and held");
         }
         Ok(())
     }
@@ -186,7 +190,7 @@ impl Recorder<'_> {
     }
 
     fn report_removal(&self, member: &Member, why: Reason) {
-        tracing::warn!(room = %self.room.name, post = %self.job.post.id, member = %member.url, %why, "member removed");
+        tracing::warn!(room = %self.room.name, post = %self.job.post.id, member = %member.key, host = member.address().host(), %why, "member removed");
         self.platform.metrics.add(Metric::MembersRemoved, 1);
     }
 }

@@ -12,7 +12,7 @@ use crate::invocation::{Invocation, JobError};
 
 /// `message_id` stays the same when SQS hands the message out again, and differs for any copy of it.
 pub async fn run(invocation: &Invocation<'_>, job: &ProbeJob, message_id: &str) -> Result<(), JobError> {
-    let room = invocation.table.room(&job.room).await?.ok_or(JobError::NoRoom)?;
+    let Some(room) = invocation.table.room(&job.room).await? else { return Ok(()) };
     let why = match &job.purpose {
         Purpose::Step { token, .. } => return take_step(invocation, &room, job, token, message_id).await,
         Purpose::Wake => Prompting::Member,
@@ -53,7 +53,7 @@ async fn take_step(
             });
             let Some((after, next)) = finished.await? else { return Ok(()) };
             if !after.health.is_held() && !is_paused {
-                tracing::info!(room = %room.name, member = %after.url, "member caught up");
+                tracing::info!(room = %room.name, member = %after.key, "member caught up");
             }
             (after, next)
         }

@@ -9,7 +9,7 @@ use postroom_core::delivery::backlog::Waiting;
 use postroom_core::delivery::job::{Job, Recipient};
 use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::delivery::probing::{Pick, StepEnd};
-use postroom_core::delivery::record::JobRecord;
+use postroom_core::delivery::record::{CallDetails, JobRecord};
 use postroom_core::delivery::schedule::{HoldPolicy, TransientFailure};
 use postroom_core::health::{Down, Health};
 use postroom_core::member::Member;
@@ -17,7 +17,7 @@ use postroom_core::post::Post;
 use postroom_core::room::Room;
 use postroom_store::{Backlog, StoreError};
 
-use crate::attempt::AttemptResult;
+use crate::attempt::{AttemptResult, Attempted};
 use crate::invocation::{Invocation, JobError};
 
 /// The posts that a step reads. The limit for one host lets a few of them go at a time.
@@ -59,7 +59,7 @@ impl<'a> Step<'a> {
         let mut failed_probe = None;
         match self.member.health.down() {
             _ if entries.is_empty() => return Ok(StepEnd::default()),
-            _ if self.room.is_sweeping(&self.member.url) => {
+            _ if self.room.is_sweeping(&self.member.key) => {
                 self.end_all(&entries, Outcome::Skipped(Reason::Banned)).await?
             }
             Some(down) => failed_probe = self.probe(down, entries).await?,
@@ -101,7 +101,7 @@ impl<'a> Step<'a> {
             }
         }
         let (results, health) = self.send(kept).await?;
-        let failure = match results.first() {
+        let failure = match results.first().map(|attempted| &attempted.result) {
             Some(AttemptResult::Transient(failure)) => Some(failure),
             Some(AttemptResult::Ended(outcome)) if *outcome != Outcome::Delivered => None,
             _ => return Ok(None),
@@ -119,7 +119,7 @@ impl<'a> Step<'a> {
     }
 
     /// Calls the member with each post that there is time for. Returns the results, and its health after them.
-    async fn send(&self, kept: Vec<(Waiting, Post)>) -> Result<(Vec<AttemptResult>, Health), JobError> {
+    async fn send(&self, kept: Vec<(Waiting, Post)>) -> Result<(Vec<Attempted>, Health), JobError> {
         let (invocation, members) = (self.invocation, std::slice::from_ref(self.member));
         let (key, run) = (invocation.key_of(self.room)?, invocation.run_for(Some(WINDOW)).for_one_member());
         let jobs: Vec<Job> =
@@ -129,20 +129,23 @@ impl<'a> Step<'a> {
         };
         let results = join_all(jobs.iter().zip(&kept).map(&attempt)).await;
         if run.has_succeeded() {
-            invocation.clear_failures_since_read(self.room, std::slice::from_ref(&self.recipient)).await?;
+            let hops = kept.iter().map(|(_, post)| post.hops).max().unwrap_or(0);
+            invocation
+                .clear_failures_since_read(self.room, std::slice::from_ref(&self.recipient), hops)
+                .await?;
         }
         let results = results.into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
 
         let mut health = Health::default();
-        if results.iter().any(|result| matches!(result, AttemptResult::Transient(_))) {
+        if results.iter().any(|attempted| matches!(attempted.result, AttemptResult::Transient(_))) {
             let current = invocation
                 .table
                 .current_members(&self.room.name, std::slice::from_ref(&self.recipient))
                 .await?;
             health = current.readable.into_iter().next().map(|member| member.health).unwrap_or_default();
         }
-        let settle = |((job, (entry, _)), result): ((Job, &'_ (Waiting, Post)), &AttemptResult)| {
-            self.settle(job, entry.clone(), *result, &health, run.has_succeeded())
+        let settle = |((job, (entry, _)), attempted): ((Job, &'_ (Waiting, Post)), &Attempted)| {
+            self.settle(job, entry.clone(), attempted.clone(), &health, run.has_succeeded())
         };
         invocation.for_each(jobs.into_iter().zip(&kept).zip(&results).map(settle)).await?;
         Ok((results, health))
@@ -152,7 +155,7 @@ impl<'a> Step<'a> {
         &self,
         mut job: Job,
         entry: Waiting,
-        result: AttemptResult,
+        Attempted { result, call }: Attempted,
         health: &Health,
         took_others: bool,
     ) -> Result<(), StoreError> {
@@ -174,6 +177,7 @@ impl<'a> Step<'a> {
                 self.record(
                     &job,
                     Outcome::Retrying { reason: failure.reason, at: down.next_probe(self.policy.schedule) },
+                    call,
                 )
                 .await?;
                 return self
@@ -183,7 +187,7 @@ impl<'a> Step<'a> {
             }
         };
         job.marks.refused |= took_others;
-        invocation.queues.send(self.record(&job, outcome).await?.retries(&job)).await?;
+        invocation.queues.send(self.record(&job, outcome, call).await?.retries(&job)).await?;
         self.backlog.remove(&entry).await
     }
 
@@ -207,8 +211,11 @@ impl<'a> Step<'a> {
 
     /// Pairs each entry with its post, and ends those whose post is no longer kept.
     async fn with_posts(&self, entries: Vec<Waiting>) -> Result<Vec<(Waiting, Post)>, StoreError> {
-        let posts =
-            self.invocation.table.texts(&entries.iter().map(|entry| &entry.post).collect::<Vec<_>>()).await?;
+        let posts = self
+            .invocation
+            .table
+            .posts_named(&entries.iter().map(|entry| &entry.post).collect::<Vec<_>>())
+            .await?;
         let (mut kept, mut expired) = (Vec::new(), Vec::new());
         for (entry, post) in entries.into_iter().zip(posts) {
             match post {
@@ -223,15 +230,25 @@ impl<'a> Step<'a> {
     async fn end_all(&self, entries: &[Waiting], outcome: Outcome) -> Result<(), StoreError> {
         let end = async |entry: &Waiting| {
             // The stamp tells this record from that of a call with the same post in this step.
-            self.record(&entry.to_job(&format!("{}{}", self.origin, entry.stamp), &self.recipient), outcome)
-                .await?;
+            self.record(
+                &entry.to_job(&format!("{}{}", self.origin, entry.stamp), &self.recipient),
+                outcome,
+                None,
+            )
+            .await?;
             self.backlog.remove(entry).await
         };
         self.invocation.for_each(entries.iter().map(&end)).await.map(drop)
     }
 
-    async fn record(&self, job: &Job, outcome: Outcome) -> Result<JobRecord, StoreError> {
-        let record = JobRecord::new(job, self.invocation.now(), [(self.member.url.clone(), outcome)]);
+    async fn record(
+        &self,
+        job: &Job,
+        outcome: Outcome,
+        call: Option<CallDetails>,
+    ) -> Result<JobRecord, StoreError> {
+        let mut record = JobRecord::new(job, self.invocation.now(), [(self.member.key.clone(), outcome)]);
+        record.calls.extend(call.map(|call| (self.member.key.clone(), call)));
         self.invocation.put_record(job, record).await
     }
 }

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::event_type::{EventType, TypeFilter};
 use crate::format::{Kind, Versioned};
 use crate::member::Member;
+use crate::member_key::MemberKey;
 use crate::post::{Post, PostRef};
 use crate::url::ParticipantUrl;
 
@@ -17,7 +19,12 @@ const JOINING_SLACK: Duration = Duration::from_mins(1);
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Audience {
     pub post: PostRef,
-    pub author: ParticipantUrl,
+    /// Absent if the post was published with a token, or is a notice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<ParticipantUrl>,
+    /// Absent for a text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_type: Option<EventType>,
 }
 
 /// A member's claim to a post.
@@ -29,17 +36,19 @@ pub enum Claim {
     /// It joined so soon after the post that it may have been a member when the post was stored.
     Possible,
     JoinedLater,
-    Author,
+    /// The post is its own, or is of a type that it does not get.
+    None,
 }
 
 impl Audience {
     pub fn of(post: &Post) -> Self {
-        Self { post: post.reference(), author: post.sender.clone() }
+        let event_type = post.event_type().filter(|_| !post.kind.is_text());
+        Self { post: post.reference(), author: post.sender().cloned(), event_type }
     }
 
     pub fn claim(&self, member: &Member) -> Claim {
         match member.joined_at.since(self.post.received_at) {
-            _ if member.url == self.author => Claim::Author,
+            _ if !self.is_for(member) => Claim::None,
             Duration::ZERO => Claim::Owed,
             later if later <= JOINING_SLACK => Claim::Possible,
             _ => Claim::JoinedLater,
@@ -51,24 +60,38 @@ impl Audience {
         matches!(self.claim(member), Claim::Owed | Claim::Possible)
     }
 
-    /// The same for a member whose date of joining cannot be read.
-    pub fn may_include(&self, url: &ParticipantUrl) -> bool {
-        *url != self.author
+    /// The same for a member of which only the key can be read.
+    pub fn may_include(&self, member: &MemberKey) -> bool {
+        member.posta_url().is_none_or(|url| self.event_type.is_none() && Some(url) != self.author.as_ref())
+    }
+
+    /// Whether the member gets such posts at all, whenever it joined.
+    pub fn is_for(&self, member: &Member) -> bool {
+        let wants = |types: &TypeFilter| match &self.event_type {
+            Some(event_type) => types.matches(event_type),
+            None => types.is_empty() || types.matches(&EventType::text()),
+        };
+        self.may_include(&member.key)
+            && member.endpoint.as_ref().is_none_or(|endpoint| wants(&endpoint.types))
     }
 }
 
-/// Sending a text to its audience, or to the part of it that sorts after a cursor.
+/// Sending a post to its audience, or to the part of it that sorts after a cursor.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FanOut {
     #[serde(flatten)]
     pub audience: Audience,
-    /// The last URL that has been handled.
+    /// The last member that has been handled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<String>,
 }
 
 impl Versioned for FanOut {
     const KIND: Kind = Kind::Continuation;
+
+    fn version(&self) -> u32 {
+        if self.audience.author.is_some() { 1 } else { 2 }
+    }
 }
 
 impl FanOut {
@@ -93,15 +116,16 @@ mod tests {
             id: PostId::derive(&room, &alice, "1"),
             room,
             received_at: Timestamp::from_millis(1_000),
+            kind: Default::default(),
         };
-        let audience = Audience { post, author: alice.clone() };
+        let audience = Audience { post, author: Some(alice.clone()), event_type: None };
         let claim = |url: &ParticipantUrl, joined| {
-            audience.claim(&Member::new(url.clone(), Timestamp::from_millis(joined), MembershipId::new(1)))
+            audience.claim(&Member::new(url.into(), Timestamp::from_millis(joined), MembershipId::new(1)))
         };
         assert_eq!(
             [0, 1_000, 1_001, 61_000, 61_001].map(|joined| claim(&bob, joined)),
             [Claim::Owed, Claim::Owed, Claim::Possible, Claim::Possible, Claim::JoinedLater]
         );
-        assert_eq!(claim(&alice, 0), Claim::Author);
+        assert_eq!(claim(&alice, 0), Claim::None);
     }
 }

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{JobId, MembershipId};
 use crate::member::Member;
+use crate::member_key::MemberKey;
 use crate::post::PostRef;
 use crate::time::Timestamp;
-use crate::url::ParticipantUrl;
 
 /// The queue that a job travels on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,16 +17,17 @@ pub enum Lane {
     Slow,
 }
 
-/// One membership of one URL.
+/// One membership of one member.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipient {
-    pub url: ParticipantUrl,
+    #[serde(rename = "url")]
+    pub key: MemberKey,
     pub membership: MembershipId,
 }
 
 impl From<&Member> for Recipient {
     fn from(member: &Member) -> Self {
-        Self { url: member.url.clone(), membership: member.membership.clone() }
+        Self { key: member.key.clone(), membership: member.membership.clone() }
     }
 }
 
@@ -72,7 +73,7 @@ impl Job {
     /// The id covers the members as well as the origin: a repeated fan-out may cut the room
     /// differently, and only a job with the very same members may be skipped as a repeat.
     pub fn new(origin: &str, post: &PostRef, attempt: u32, members: Vec<Recipient>) -> Self {
-        let listed = members.iter().flat_map(|member| [member.url.as_str(), member.membership.as_str()]);
+        let listed = members.iter().flat_map(|member| [member.key.as_str(), member.membership.as_str()]);
         let id = JobId::derive([origin].into_iter().chain(listed));
         Self {
             id,

@@ -95,7 +95,9 @@ impl Versioned for Message {
     const KIND: Kind = Kind::Job;
 
     fn version(&self) -> u32 {
-        if matches!(self, Self::Probe(_)) { 2 } else { 1 }
+        let is_all_posta =
+            |job: &Job| job.post.kind.is_text() && !job.members.iter().any(|member| member.key.is_webhook());
+        if self.as_job().is_some_and(is_all_posta) { 1 } else { 2 }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Job records: the delivery log, and what lets a repeated job be skipped.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,8 +9,9 @@ use crate::delivery::job::{Job, Marks, Recipient};
 use crate::delivery::outcome::{Outcome, Reason};
 use crate::format::{Kind, Versioned};
 use crate::ids::JobId;
+use crate::member_key::MemberKey;
+use crate::text::{one_line, prefix_bytes};
 use crate::time::Timestamp;
-use crate::url::ParticipantUrl;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobRecord {
@@ -20,9 +22,32 @@ pub struct JobRecord {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replay: bool,
     /// A bare list, because it is nearly everyone and each kilobyte is a write unit.
-    pub delivered: Vec<ParticipantUrl>,
+    pub delivered: Vec<MemberKey>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub undelivered: BTreeMap<ParticipantUrl, Outcome>,
+    pub undelivered: BTreeMap<MemberKey, Outcome>,
+    /// For the webhook members among those, if they were called.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub calls: BTreeMap<MemberKey, CallDetails>,
+}
+
+/// How much of a failed call's response is kept.
+pub const RESPONSE_BYTES: usize = 1_024;
+
+/// What a member's owner needs to see of a call that failed. Its status is in the outcome.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallDetails {
+    pub millis: u64,
+    /// The start of the body, with its control characters escaped.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub response: String,
+}
+
+impl CallDetails {
+    pub fn new(took: Duration, body: &[u8]) -> Self {
+        let response = one_line(String::from_utf8_lossy(body).trim());
+        let millis = took.as_millis().try_into().unwrap_or(u64::MAX);
+        Self { millis, response: prefix_bytes(&response, RESPONSE_BYTES).to_owned() }
+    }
 }
 
 impl Versioned for JobRecord {
@@ -37,14 +62,14 @@ impl JobRecord {
     pub fn new(
         job: &Job,
         finished_at: Timestamp,
-        outcomes: impl IntoIterator<Item = (ParticipantUrl, Outcome)>,
+        outcomes: impl IntoIterator<Item = (MemberKey, Outcome)>,
     ) -> Self {
         let (mut delivered, mut undelivered) = (Vec::new(), BTreeMap::new());
-        for (url, outcome) in outcomes {
+        for (member, outcome) in outcomes {
             if outcome == Outcome::Delivered {
-                delivered.push(url);
+                delivered.push(member);
             } else {
-                undelivered.insert(url, outcome);
+                undelivered.insert(member, outcome);
             }
         }
         Self {
@@ -54,12 +79,13 @@ impl JobRecord {
             replay: job.marks.replayed_at.is_some(),
             delivered,
             undelivered,
+            calls: BTreeMap::new(),
         }
     }
 
-    pub fn outcomes(&self) -> impl Iterator<Item = (&ParticipantUrl, Outcome)> {
-        let delivered = self.delivered.iter().map(|url| (url, Outcome::Delivered));
-        delivered.chain(self.undelivered.iter().map(|(url, &outcome)| (url, outcome)))
+    pub fn outcomes(&self) -> impl Iterator<Item = (&MemberKey, Outcome)> {
+        let delivered = self.delivered.iter().map(|member| (member, Outcome::Delivered));
+        delivered.chain(self.undelivered.iter().map(|(member, &outcome)| (member, outcome)))
     }
 
     /// The jobs that follow from `job`. They depend on the job and this record alone, so a
@@ -67,7 +93,7 @@ impl JobRecord {
     pub fn retries(&self, job: &Job) -> Vec<Job> {
         let mut by_due_time: BTreeMap<Option<Timestamp>, Vec<Recipient>> = BTreeMap::new();
         for member in &job.members {
-            let due = match self.undelivered.get(&member.url) {
+            let due = match self.undelivered.get(&member.key) {
                 Some(Outcome::Retrying { at, .. }) => Some(*at),
                 Some(Outcome::Postponed) => None,
                 _ => continue,
@@ -78,7 +104,7 @@ impl JobRecord {
             .into_iter()
             .map(|(due, members)| {
                 let is_doubted = |member: &Recipient| {
-                    self.undelivered[&member.url].reason() == Some(Reason::ManyUnverified)
+                    self.undelivered[&member.key].reason() == Some(Reason::ManyUnverified)
                 };
                 let marks =
                     Marks { doubted: job.marks.doubted || members.iter().any(is_doubted), ..job.marks };

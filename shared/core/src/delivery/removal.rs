@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::outcome::Reason;
 use crate::format::{Kind, Versioned};
 use crate::ids::{MembershipId, PostId};
-use crate::member::Member;
+use crate::member::{Address, Member};
+use crate::member_key::MemberKey;
 use crate::time::Timestamp;
-use crate::url::ParticipantUrl;
+use crate::webhook::endpoint::Endpoint;
 
 /// On the answer to the post by which a removed member joins again: when and why it was removed.
 pub const REMOVED_HEADER: &str = "postroom-removed";
@@ -17,7 +18,8 @@ pub const REMOVED_HEADER: &str = "postroom-removed";
 /// Who was removed, when and why.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Removal {
-    pub url: ParticipantUrl,
+    #[serde(rename = "url")]
+    pub key: MemberKey,
     pub joined_at: Timestamp,
     pub removed_at: Timestamp,
     pub cause: RemovalCause,
@@ -26,6 +28,11 @@ pub struct Removal {
     pub membership: Option<MembershipId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing_since: Option<Timestamp>,
+    /// These two are the member's, for when it is restored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<Endpoint>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub author: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,7 +64,7 @@ impl Versioned for Removal {
     const KIND: Kind = Kind::Removal;
 
     fn version(&self) -> u32 {
-        if matches!(self.cause, RemovalCause::Unreachable { .. }) { 2 } else { 1 }
+        if matches!(self.cause, RemovalCause::Unreachable { .. }) || self.key.is_webhook() { 2 } else { 1 }
     }
 }
 
@@ -68,13 +75,25 @@ impl Versioned for Departure {
 impl Removal {
     pub fn new(member: &Member, removed_at: Timestamp, cause: RemovalCause) -> Self {
         Self {
-            url: member.url.clone(),
+            key: member.key.clone(),
             joined_at: member.joined_at,
             removed_at,
             cause,
             membership: Some(member.membership.clone()),
             failing_since: member.health.failing.as_ref().map(|failing| failing.since),
+            endpoint: member.endpoint.clone(),
+            author: member.author,
         }
+    }
+
+    pub fn address(&self) -> Address<'_> {
+        Address::of(&self.key, self.endpoint.as_ref())
+    }
+
+    /// The member as it is when it is restored: with its date of joining, and no failures.
+    pub fn restored(&self, membership: MembershipId) -> Member {
+        let member = Member::new(self.key.clone(), self.joined_at, membership);
+        Member { endpoint: self.endpoint.clone(), author: self.author, ..member }
     }
 
     pub fn is_automatic(&self) -> bool {

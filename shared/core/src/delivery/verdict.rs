@@ -44,6 +44,19 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// Ordinary endpoints answer 400, 401 or 403 through a mistake that their owner can mend, so those wait too.
+    pub fn of_webhook(attempt: Result<(u16, Option<Duration>), Fault>) -> Self {
+        match attempt {
+            Ok((200..300, _)) => Self::Delivered,
+            Ok((status @ (404 | 410), _)) => Self::Permanent(Reason::Answered { status, code: None }),
+            Ok((status, retry_after)) => {
+                Self::Transient { reason: Reason::Answered { status, code: None }, retry_after }
+            }
+            Err(fault) => Self::Transient { reason: Reason::Unreachable(fault), retry_after: None },
+        }
+    }
+
+    /// For a Posta member.
     pub fn of(attempt: Result<Answer, Fault>) -> Self {
         let Answer { status, code, retry_after } = match attempt {
             Ok(answer) => answer,

@@ -94,6 +94,35 @@ impl Envelope {
         now: Timestamp,
         url_policy: UrlPolicy,
     ) -> Result<AddressedEnvelope, Refusal> {
+        let addressed = self.checked(recipient, signature, now, url_policy)?;
+        if addressed.sender.is_same_room(recipient) {
+            return Err(Refusal::new(
+                Code::BadSignature,
+                "`sender` is not permitted: it is the recipient itself",
+            ));
+        }
+        Ok(addressed)
+    }
+
+    /// The same for an envelope inside a broadcast of `room`, which may be the room's own. The room
+    /// judged its age on arrival; a retry brings it much later.
+    pub fn passed_on_by(
+        self,
+        room: &ParticipantUrl,
+        signature: Signature,
+        url_policy: UrlPolicy,
+    ) -> Result<AddressedEnvelope, Refusal> {
+        let written_at = self.timestamp;
+        self.checked(room, signature, written_at, url_policy)
+    }
+
+    fn checked(
+        self,
+        recipient: &ParticipantUrl,
+        signature: Signature,
+        now: Timestamp,
+        url_policy: UrlPolicy,
+    ) -> Result<AddressedEnvelope, Refusal> {
         if !self.is_version_1 {
             return Err(Refusal::new(
                 Code::UnsupportedVersion,
@@ -113,12 +142,6 @@ impl Envelope {
         let sender = ParticipantUrl::parse(&self.sender, url_policy).map_err(|error| {
             Refusal::new(Code::BadSignature, format!("`sender` is not permitted: {error}"))
         })?;
-        if sender.is_same_room(recipient) {
-            return Err(Refusal::new(
-                Code::BadSignature,
-                "`sender` is not permitted: it is the recipient itself",
-            ));
-        }
         Ok(AddressedEnvelope { envelope: self, sender, signature })
     }
 }

@@ -42,10 +42,7 @@ pub struct Object<'a> {
 
 impl<'a> Object<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, JsonError> {
-        if BYTE_ORDER_MARKS.iter().any(|mark| bytes.starts_with(mark)) {
-            return Err(JsonError::ByteOrderMark);
-        }
-        let text = std::str::from_utf8(bytes).map_err(|_| JsonError::NotUtf8)?;
+        let text = as_text(bytes)?;
         if depth(bytes) > MAX_JSON_DEPTH {
             return Err(JsonError::TooDeep);
         }
@@ -100,8 +97,15 @@ impl<'de> Visitor<'de> for ObjectVisitor {
     }
 }
 
+pub fn as_text(bytes: &[u8]) -> Result<&str, JsonError> {
+    if BYTE_ORDER_MARKS.iter().any(|mark| bytes.starts_with(mark)) {
+        return Err(JsonError::ByteOrderMark);
+    }
+    std::str::from_utf8(bytes).map_err(|_| JsonError::NotUtf8)
+}
+
 /// The deepest nesting of brackets outside strings.
-fn depth(json: &[u8]) -> usize {
+pub fn depth(json: &[u8]) -> usize {
     let (mut depth, mut deepest, mut in_string) = (0_usize, 0, false);
     let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {

@@ -19,7 +19,7 @@ pub struct CryptoError;
 pub struct InvalidBase64(usize);
 
 /// Reads the standard and the URL-safe alphabet, with or without padding.
-pub(super) fn decode_base64(text: &str) -> Option<Vec<u8>> {
+pub(crate) fn decode_base64(text: &str) -> Option<Vec<u8>> {
     STANDARD_NO_PAD.decode(text.trim().trim_end_matches('=').replace('-', "+").replace('_', "/")).ok()
 }
 

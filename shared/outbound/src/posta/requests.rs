@@ -44,7 +44,7 @@ pub fn envelope_request(to: &ParticipantUrl, envelope: Signed) -> Request {
         method: Method::POST,
         url: to.to_string(),
         headers,
-        body: envelope.body,
+        body: envelope.body.into(),
         timeout: POST_TIMEOUT,
         read_limit: |status| if Answer::body_matters(status) { MAX_ERROR_BODY_BYTES } else { 0 },
     }
@@ -58,7 +58,7 @@ pub async fn fetch_document(
         method: Method::GET,
         url: url.to_string(),
         headers: HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(MEDIA_TYPE))]),
-        body: Vec::new(),
+        body: Default::default(),
         timeout: FETCH_TIMEOUT,
         // One byte more shows that a document is too large.
         read_limit: |status| if status == 200 { MAX_ACTOR_DOCUMENT_BYTES + 1 } else { 0 },

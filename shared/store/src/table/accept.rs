@@ -6,22 +6,23 @@ use std::time::Duration;
 use postroom_core::delivery::job::Recipient;
 use postroom_core::delivery::removal::Departure;
 use postroom_core::member::Member;
-use postroom_core::post::{Post, PostKind, PostRef};
+use postroom_core::member_key::MemberKey;
+use postroom_core::post::{Post, PostRef};
 use postroom_core::posta::envelope::VerifiedEnvelope;
 use postroom_core::posta::payload::Payload;
-use postroom_core::room::Room;
+use postroom_core::room::{Access, Room};
 use postroom_core::time::Timestamp;
 
+use super::posts::Guard;
 use super::rates::{Rate, RateScope, minute_end};
 use super::write::{ABSENT, Action, Condition, EXISTS};
-use super::{Table, bans, item, keys, members};
+use super::{Table, item, keys, members};
 use crate::error::StoreError;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Acceptance {
     Stored {
         post: PostRef,
-        kind: PostKind,
         joined: bool,
         /// The sender, if it is a member that is down.
         down: Option<Recipient>,
@@ -38,6 +39,10 @@ pub enum Acceptance {
         retry_after: Duration,
     },
     RoomFull,
+    /// The room is private.
+    NotAMember,
+    /// Only authors post texts to this room.
+    NotAnAuthor,
 }
 
 /// What a failed condition means, in the order in which the protocol checks.
@@ -66,35 +71,43 @@ impl Table {
     }
 
     async fn store_post(&self, room: &Room, verified: &VerifiedEnvelope) -> Tried {
-        let sender = verified.sender();
-        let member = self.get_item(keys::member(&room.name, sender)).await?;
+        let (sender, key) = (verified.sender(), MemberKey::from(verified.sender()));
+        let member = self.get_item(keys::member(&room.name, &key)).await?;
         let is_member = member.is_some();
         let member = member.and_then(|item| item::decode::<Member>(item).ok());
+        let is_text = matches!(verified.payload(), Payload::Text(_));
+        match room.access {
+            Access::Private if !is_member => return Ok(Some(Acceptance::NotAMember)),
+            Access::Announce if is_text && member.as_ref().is_none_or(|member| !member.author) => {
+                return Ok(Some(Acceptance::NotAnAuthor));
+            }
+            _ => {}
+        }
         let down = member.filter(|member| member.health.down().is_some()).as_ref().map(Recipient::from);
         let now = self.now();
         let post = Post::of(&room.name, verified, now);
-        let item = self.encode(keys::post(&post.reference(), post.kind), &post, room.expiry(now))?;
+        let item = self.encode(keys::post(&post.reference()), &post, room.expiry(now))?;
         let mut actions = vec![(FailedCheck::Duplicate, Action::Put(item, Condition::none()))];
         actions.extend(Rate::of_posts(room, sender, now).map(count));
         if is_member {
             actions.push((
                 FailedCheck::Raced,
-                Action::Check(keys::member(&room.name, sender), Condition::new(EXISTS)),
+                Action::Check(keys::member(&room.name, &key), Condition::new(EXISTS)),
             ));
         } else {
-            let [put, count] = self.join_actions(room, sender, now)?;
+            let [put, count] = self.join_actions(room, &Member::new(key, now, self.new_membership()))?;
             actions.extend([(FailedCheck::Raced, put), (FailedCheck::RoomFull, count)]);
         }
-        let stored = Acceptance::Stored { post: post.reference(), kind: post.kind, joined: !is_member, down };
+        let stored = Acceptance::Stored { post: post.reference(), joined: !is_member, down };
         self.commit_envelope(room, verified, now, actions, stored).await
     }
 
     /// No rate holds a member's leave back.
     async fn store_leave(&self, room: &Room, verified: &VerifiedEnvelope) -> Tried {
-        let sender = verified.sender();
+        let (sender, key) = (verified.sender(), &MemberKey::from(verified.sender()));
         // Read in this order, one of the two is found even if an operator restores the sender meanwhile.
-        let has_removal = self.has_removal(&room.name, sender).await?;
-        let Some(member) = self.get_item(keys::member(&room.name, sender)).await? else {
+        let has_removal = self.has_removal(&room.name, key).await?;
+        let Some(member) = self.get_item(keys::member(&room.name, key)).await? else {
             return self.store_strangers_leave(room, verified, has_removal).await;
         };
         // A refused leave has no guard, so its time is all that can tell a replay of it.
@@ -103,10 +116,10 @@ impl Table {
         }
         let ended_at = self.now();
         let joined_at = item::numeric(&member, "joined_at").map_or(ended_at, Timestamp::from_millis);
-        let mut actions = members::leave_actions(&room.name, sender, true);
+        let mut actions = members::leave_actions(&room.name, key, true);
         actions.push(self.put_departure(
             &room.name,
-            sender,
+            key,
             &Departure { joined_at, ended_at, removal: None },
         )?);
         let actions = actions.into_iter().map(|action| (FailedCheck::Raced, action)).collect();
@@ -138,8 +151,8 @@ impl Table {
                 // The sender was no member a moment ago, and the leave counts from then. So it need
                 // not race with the sender's own joining, but it must with an operator's restoring.
                 let leave = match has_removal {
-                    true => members::leave_actions(&room.name, sender, false),
-                    false => vec![members::cancel_removal(&room.name, sender)],
+                    true => members::leave_actions(&room.name, &sender.into(), false),
+                    false => vec![members::cancel_removal(&room.name, &sender.into())],
                 };
                 actions.extend(leave.into_iter().map(|action| (FailedCheck::Raced, action)));
                 self.commit_envelope(room, verified, now, actions, Acceptance::Left { was_member: false })
@@ -161,11 +174,16 @@ impl Table {
         mut actions: Vec<(FailedCheck, Action)>,
         accepted: Acceptance,
     ) -> Tried {
-        let kind = if let Acceptance::Stored { kind, .. } = accepted { Some(kind) } else { None };
-        let guard = self.guard_item(room, &verified.post_id(&room.name), kind, now)?;
+        let kind = if let Acceptance::Stored { post, .. } = &accepted { Some(post.kind) } else { None };
+        let guard = self.guard_item(
+            room,
+            &verified.post_id(&room.name),
+            Guard { received_at: now, kind, fingerprint: None },
+        )?;
         actions.push((FailedCheck::Duplicate, Action::Put(guard, Condition::new(ABSENT))));
         actions.extend(
-            bans::checks_not_banned(&room.name, verified.sender()).map(|check| (FailedCheck::Banned, check)),
+            members::checks_not_banned(&room.name, verified.sender())
+                .map(|check| (FailedCheck::Banned, check)),
         );
         Ok(match self.transact(actions).await? {
             None => Some(accepted),

@@ -59,9 +59,15 @@ impl Backlog<'_> {
         Ok(self.newest().await?.is_none())
     }
 
-    pub async fn count(self) -> Result<usize, StoreError> {
-        let pages = self.table.pages::<Waiting>(Query::of(keys::backlog(self.room, self.membership)));
-        pages.try_fold(0, async |count, page| Ok(count + page.len())).await
+    pub async fn count_up_to(self, most: usize) -> Result<usize, StoreError> {
+        let query = Query { limit: Some(most), ..Query::of(keys::backlog(self.room, self.membership)) };
+        let (mut pages, mut count) = (self.table.pages::<Waiting>(query), 0);
+        while count < most
+            && let Some(page) = pages.try_next().await?
+        {
+            count += page.len();
+        }
+        Ok(count.min(most))
     }
 
     async fn first_page(

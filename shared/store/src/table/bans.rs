@@ -5,19 +5,23 @@ use postroom_core::ids::RoomName;
 use postroom_core::room::Room;
 use postroom_core::url::ParticipantUrl;
 
-use super::read::Query;
-use super::write::{ABSENT, Action, Condition, EXISTS};
+use super::read::{Page, Query};
+use super::write::{Action, Condition, EXISTS};
 use super::{Table, item, keys, merge};
 use crate::error::StoreError;
-
-/// Actions that fail if `url` is banned.
-pub(super) fn checks_not_banned(room: &RoomName, url: &ParticipantUrl) -> impl Iterator<Item = Action> {
-    BanTarget::all_covering(url).map(|target| Action::Check(keys::ban(room, &target), Condition::new(ABSENT)))
-}
 
 impl Table {
     pub async fn bans(&self, room: &RoomName) -> Result<Vec<Ban>, StoreError> {
         self.all(Query::of(keys::bans(room))).await
+    }
+
+    pub async fn bans_after(
+        &self,
+        room: &RoomName,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page<Ban>, StoreError> {
+        self.page(&Query { limit: Some(limit), ..Query::of(keys::bans(room)) }, after).await
     }
 
     pub async fn ban_of(&self, room: &RoomName, target: &BanTarget) -> Result<Option<Ban>, StoreError> {
@@ -35,7 +39,7 @@ impl Table {
         }
         let put = Action::Put(item, Condition::none());
         match &ban.target {
-            BanTarget::Url(url) => self.evict(room, url, &put).await,
+            BanTarget::Url(url) => self.evict(room, &url.into(), &put).await,
             BanTarget::Host(domain) => {
                 let id = self.retrier.platform.random.token();
                 self.change_sweep(room, put, |room| room.start_sweep(domain, &id)).await.map(|_| false)
@@ -66,7 +70,7 @@ impl Table {
         domain: &Domain,
     ) -> Result<bool, StoreError> {
         let ban = keys::ban(room, &BanTarget::Host(domain.clone()));
-        self.evict(room, url, &Action::Check(ban, Condition::new(EXISTS))).await
+        self.evict(room, &url.into(), &Action::Check(ban, Condition::new(EXISTS))).await
     }
 
     /// Says whether the room exists.

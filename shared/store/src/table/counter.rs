@@ -9,6 +9,7 @@ use postroom_core::delivery::outcome::Reason;
 use postroom_core::delivery::removal::{Removal, RemovalCause};
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::member::Member;
+use postroom_core::notice::NoticeTarget;
 use postroom_core::post::PostRef;
 
 use super::item::{number, string};
@@ -34,6 +35,7 @@ impl Table {
         attempted: &Member,
         reason: Reason,
         grace: Option<Duration>,
+        notices: Option<NoticeTarget<'_>>,
     ) -> Result<CountResult, StoreError> {
         let mut member = attempted.clone();
         for _ in 0..MAX_RACES {
@@ -45,14 +47,15 @@ impl Table {
                     let _lock = self.removal_lock.lock().await;
                     let removal =
                         Removal::new(&member, self.now(), RemovalCause::Failures { posts, last: reason });
-                    let actions = self.removal_actions(&post.room, &removal, unchanged(&member))?;
-                    self.commit(actions).await?.then_some(CountResult::Removed)
+                    let is_removed =
+                        self.commit_removal(&post.room, &removal, unchanged(&member), notices).await?;
+                    is_removed.then_some(CountResult::Removed)
                 }
             };
             if let Some(counted) = counted {
                 return Ok(counted);
             }
-            match self.member(&post.room, &member.url).await? {
+            match self.member(&post.room, &member.key).await? {
                 Some(current) => member = current,
                 None => return Ok(CountResult::Ignored),
             }
@@ -73,7 +76,7 @@ impl Table {
             .bind(":posts", AttributeValue::L(posts.iter().map(string).collect()));
         let update = "SET #consecutive_perm_failures = :raised, #counted = :posts, #counted_at = :now";
         Ok(self
-            .update(keys::member(room, &member.url), update, condition)
+            .update(keys::member(room, &member.key), update, condition)
             .await?
             .then_some(CountResult::To(count)))
     }
@@ -86,7 +89,7 @@ impl Table {
             .bind(":one", number(1));
         let update =
             "SET #consecutive_perm_failures = :zero, #streak = #streak + :one REMOVE #counted, #counted_at";
-        self.update(keys::member(room, &member.url), update, condition).await
+        self.update(keys::member(room, &member.key), update, condition).await
     }
 }
 

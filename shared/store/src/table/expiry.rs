@@ -1,6 +1,6 @@
 //! Changing when stored posts expire.
 
-use postroom_core::post::{PostKind, PostRef};
+use postroom_core::post::PostRef;
 use postroom_core::room::Room;
 use postroom_core::task::KeepChange;
 use postroom_core::time::Timestamp;
@@ -32,7 +32,8 @@ impl Table {
         for key in items.iter().map(item::key_of) {
             let Some(post) = keys::post_at(&room.name, &key.sk) else { continue };
             actions.push(set_expiry(key, room.expiry(post.received_at)));
-            if posts.iter().all(|other: &PostRef| other.id != post.id) {
+            let may_have_guard = post.id.time() != Some(post.received_at);
+            if may_have_guard && posts.iter().all(|other: &PostRef| other.id != post.id) {
                 actions.push(set_expiry(
                     keys::guard(&room.name, &post.id),
                     guard_expiry(room, post.received_at),
@@ -53,9 +54,9 @@ impl Table {
     }
 
     /// Keeps one post for at least as long as `room` says. It never shortens, so it cannot undo a later change.
-    pub async fn extend_keep(&self, room: &Room, post: &PostRef, kind: PostKind) -> Result<(), StoreError> {
+    pub async fn extend_keep(&self, room: &Room, post: &PostRef) -> Result<(), StoreError> {
         for (key, expiry) in [
-            (keys::post(post, kind), room.expiry(post.received_at)),
+            (keys::post(post), room.expiry(post.received_at)),
             (keys::guard(&room.name, &post.id), guard_expiry(room, post.received_at)),
         ] {
             let (update, condition) = match expiry {

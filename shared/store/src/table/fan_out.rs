@@ -1,4 +1,4 @@
-//! The items that give fanout work when they come through the stream: a text, the continuation
+//! The items that give fanout work when they come through the stream: a text or an event, the continuation
 //! of a fan-out that has done its page, and word that a member that is down may be back.
 
 use aws_lambda_events::dynamodb::EventRecord;
@@ -19,7 +19,7 @@ use super::{Table, keys};
 use crate::error::StoreError;
 
 /// The template's stream filter matches on this attribute.
-const TYPE: &str = "type";
+pub(super) const TYPE: &str = "type";
 const CONTINUATION: &str = "fanout";
 
 /// Ingest does not talk to the queues, so it asks for a probe through the stream.
@@ -38,7 +38,7 @@ impl Versioned for Wake {
 
 /// An item as the stream shows it.
 #[derive(Debug)]
-pub struct Image(Item);
+pub struct Image(pub(super) Item);
 
 impl Image {
     /// The mapping filters on inserts too. Hiding a text modifies it, and must not send it again.
@@ -61,7 +61,7 @@ impl Image {
         match item::text(&self.0, TYPE) {
             Some(CONTINUATION) if self.0.contains_key("wake") => Ok(None),
             Some(CONTINUATION) => item::decode(self.0).map(Some),
-            Some(kind) if kind == PostKind::Text.as_str() => {
+            Some(kind) if PostKind::SENT_ON.iter().any(|sent| sent.as_str() == kind) => {
                 Ok(Some(FanOut::of(&item::decode::<Post>(self.0)?)))
             }
             _ => Ok(None),

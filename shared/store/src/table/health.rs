@@ -6,10 +6,11 @@ use postroom_core::format::Versioned;
 use postroom_core::health::Health;
 use postroom_core::ids::RoomName;
 use postroom_core::member::Member;
+use postroom_core::notice::{Notice, NoticeTarget};
 use postroom_core::time::Timestamp;
 
 use super::item::{self, number, string};
-use super::write::Condition;
+use super::write::{Action, Condition};
 use super::{Table, keys, merge};
 use crate::error::StoreError;
 
@@ -24,8 +25,19 @@ impl Table {
         member: &Recipient,
         change: impl Fn(&mut Health, Timestamp) -> T,
     ) -> Result<Option<(Member, T)>, StoreError> {
+        self.change_health_with_notice(room, member, None, change).await
+    }
+
+    /// For a change by which the member may go down or come back. The notice is part of the write.
+    pub async fn change_health_with_notice<T>(
+        &self,
+        room: &RoomName,
+        member: &Recipient,
+        notices: Option<NoticeTarget<'_>>,
+        change: impl Fn(&mut Health, Timestamp) -> T,
+    ) -> Result<Option<(Member, T)>, StoreError> {
         let attempt = || async {
-            let key = keys::member(room, &member.url);
+            let key = keys::member(room, &member.key);
             let stored = self.get_item(key.clone()).await?;
             let Some(stored) =
                 stored.filter(|item| item::text(item, "membership") == Some(member.membership.as_str()))
@@ -49,13 +61,17 @@ impl Table {
                 unchanged.bind(":membership", string(&member.membership)).bind(":v", number(after.version()));
             let mut merged =
                 merge::keep_unknown(&stored, &item::attributes(&before)?, item::attributes(&after)?);
-            let is_written = match merged.remove("health") {
+            let (update, condition) = match merged.remove("health") {
                 Some(health @ AttributeValue::M(_)) => {
                     let stamp = string(self.retrier.platform.random.u64());
                     let update = "SET #v = :v, #health = :health, #health_stamp = :stamp";
-                    self.update(key, update, condition.bind(":health", health).bind(":stamp", stamp)).await?
+                    (update, condition.bind(":health", health).bind(":stamp", stamp))
                 }
-                _ => self.update(key, "SET #v = :v REMOVE #health, #health_stamp", condition).await?,
+                _ => ("SET #v = :v REMOVE #health, #health_stamp", condition),
+            };
+            let is_written = match self.put_notice(room, Notice::of_change(&before, &after), notices).await? {
+                Some(notice) => self.commit(vec![Action::Update(key, update, condition), notice]).await?,
+                None => self.update(key, update, condition).await?,
             };
             Ok(is_written.then_some(Some((after, result))))
         };

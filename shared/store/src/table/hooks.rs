@@ -1,6 +1,7 @@
 //! Ways in that no function has: for the tests, the benchmark and the sample events.
 
 use postroom_core::ids::RoomName;
+use postroom_core::member::Member;
 use postroom_core::post::Post;
 use postroom_core::url::ParticipantUrl;
 
@@ -16,7 +17,9 @@ impl Table {
         for urls in urls.chunks(99) {
             let mut actions = urls
                 .iter()
-                .map(|url| self.put_new_member(room, url, self.now()))
+                .map(|url| {
+                    self.put_new_member(room, &Member::new(url.into(), self.now(), self.new_membership()))
+                })
                 .collect::<Result<Vec<_>, _>>()?;
             actions.push(change_member_count(room, urls.len() as i8, Condition::none()));
             self.commit(actions).await?.then_some(()).ok_or(StoreError::Contended("seeding members"))?;
@@ -26,6 +29,6 @@ impl Table {
 
     /// A post as the stream would show it.
     pub fn stream_image_of(&self, post: &Post) -> Result<serde_dynamo::Item, StoreError> {
-        Ok(self.encode(keys::post(&post.reference(), post.kind), post, None)?.into())
+        Ok(self.encode(keys::post(&post.reference()), post, None)?.into())
     }
 }

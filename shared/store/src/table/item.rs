@@ -75,3 +75,13 @@ pub fn key_of(item: &Item) -> ItemKey {
     let part = |name| text(item, name).unwrap_or_default().to_owned();
     ItemKey { pk: part("pk"), sk: part("sk") }
 }
+
+/// The size of its strings and binaries, which is nearly all of a large item.
+pub fn payload_bytes(item: &Item) -> usize {
+    let size = |value: &AttributeValue| match value {
+        AttributeValue::S(text) => text.len(),
+        AttributeValue::B(bytes) => bytes.as_ref().len(),
+        _ => 0,
+    };
+    item.values().map(size).sum()
+}

@@ -2,7 +2,8 @@
 
 use postroom_core::ban::BanTarget;
 use postroom_core::delivery::job::Job;
-use postroom_core::ids::{MembershipId, PostId, RoomName};
+use postroom_core::ids::{MembershipId, PostId, RoomName, TokenId};
+use postroom_core::member_key::MemberKey;
 use postroom_core::post::{PostKind, PostRef};
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
@@ -24,6 +25,16 @@ pub fn room(room: &RoomName) -> ItemKey {
     key(ROOMS, room)
 }
 
+pub const TOKENS: &str = "tokens";
+
+pub fn token(id: &TokenId) -> ItemKey {
+    key(TOKENS, id)
+}
+
+pub fn work(room: &RoomName, name: &str) -> ItemKey {
+    key(format!("work#{room}"), name)
+}
+
 /// The number of members, changed in the same transaction as every joining and going.
 pub fn member_count(room: &RoomName) -> ItemKey {
     key(format!("census#{room}"), "members")
@@ -38,16 +49,16 @@ pub fn members(room: &RoomName) -> String {
     format!("members#{room}")
 }
 
-pub fn member(room: &RoomName, url: &ParticipantUrl) -> ItemKey {
-    key(members(room), url)
+pub fn member(room: &RoomName, member: &MemberKey) -> ItemKey {
+    key(members(room), member)
 }
 
 pub fn removals(room: &RoomName) -> String {
     format!("removed#{room}")
 }
 
-pub fn removal(room: &RoomName, url: &ParticipantUrl) -> ItemKey {
-    key(removals(room), url)
+pub fn removal(room: &RoomName, member: &MemberKey) -> ItemKey {
+    key(removals(room), member)
 }
 
 pub fn bans(room: &RoomName) -> String {
@@ -70,14 +81,21 @@ pub fn post_prefix(kind: PostKind) -> String {
     format!("{}#", kind.as_str())
 }
 
-pub fn post(post: &PostRef, kind: PostKind) -> ItemKey {
-    key(posts(&post.room), format!("{}{:015}#{}", post_prefix(kind), post.received_at.millis(), post.id))
+/// A post's place in time, among posts of all kinds.
+pub fn position(post: &PostRef) -> String {
+    format!("{:015}#{}", post.received_at.millis(), post.id)
+}
+
+pub fn post(post: &PostRef) -> ItemKey {
+    key(posts(&post.room), post_prefix(post.kind) + &position(post))
 }
 
 /// The post that has this sort key.
 pub fn post_at(room: &RoomName, sort_key: &str) -> Option<PostRef> {
-    let (time, id) = sort_key.split_once('#')?.1.split_once('#')?;
+    let (kind, position) = sort_key.split_once('#')?;
+    let (time, id) = position.split_once('#')?;
     Some(PostRef {
+        kind: PostKind::ALL.into_iter().find(|known| known.as_str() == kind)?,
         room: room.clone(),
         id: id.parse().ok()?,
         received_at: Timestamp::from_millis(time.parse().ok()?),
@@ -96,9 +114,9 @@ pub fn guard(room: &RoomName, post: &PostId) -> ItemKey {
 pub const RECORD_PREFIX: &str = "job#";
 
 /// The key names the job's last member. A job's members are neighbours, so the records of one
-/// member lie just after its own URL. A space sorts before all that a URL can hold.
+/// member lie just after its own key. A space sorts before all that a key can hold.
 pub fn record(job: &Job) -> ItemKey {
-    let last = job.members.iter().map(|member| member.url.as_str()).max().unwrap_or_default();
+    let last = job.members.iter().map(|member| member.key.as_str()).max().unwrap_or_default();
     key(about_post(&job.post.room, &job.post.id), format!("{RECORD_PREFIX}{last} {}", job.id))
 }
 
@@ -109,15 +127,15 @@ pub fn backlog(room: &RoomName, membership: &MembershipId) -> String {
 
 /// Oldest first.
 pub fn waiting(post: &PostRef, membership: &MembershipId) -> ItemKey {
-    key(backlog(&post.room, membership), format!("{:015}#{}", post.received_at.millis(), post.id))
+    key(backlog(&post.room, membership), position(post))
 }
 
-pub fn departures(room: &RoomName, url: &ParticipantUrl) -> String {
-    format!("removed#{room}#{url}")
+pub fn departures(room: &RoomName, member: &MemberKey) -> String {
+    format!("removed#{room}#{member}")
 }
 
-pub fn departure(room: &RoomName, url: &ParticipantUrl, ended_at: Timestamp) -> ItemKey {
-    key(departures(room, url), format!("{:015}", ended_at.millis()))
+pub fn departure(room: &RoomName, member: &MemberKey, ended_at: Timestamp) -> ItemKey {
+    key(departures(room, member), format!("{:015}", ended_at.millis()))
 }
 
 /// One for each membership and minute.

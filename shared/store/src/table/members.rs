@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use aws_sdk_dynamodb::types::AttributeValue;
+use postroom_core::ban::BanTarget;
 use postroom_core::delivery::job::Recipient;
 use postroom_core::format::{Kind, Versioned};
 use postroom_core::ids::{MembershipId, RoomName};
 use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
 use postroom_core::room::Room;
-use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +28,7 @@ impl Versioned for MemberCount {
     const KIND: Kind = Kind::MemberCount;
 }
 
-/// Some of a room's members, each list in order of URL.
+/// Some of a room's members, each list in order of key.
 #[derive(Debug, Default)]
 pub struct Members {
     pub readable: Vec<Member>,
@@ -34,24 +36,51 @@ pub struct Members {
     pub unreadable: Vec<Recipient>,
 }
 
+/// In order of precedence, where several apply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Admission {
+    Banned,
+    AlreadyMember,
+    RoomFull,
+    Admitted,
+}
+
 impl Members {
-    pub fn urls(&self) -> impl Iterator<Item = &ParticipantUrl> {
-        self.readable.iter().map(|member| &member.url).chain(self.unreadable.iter().map(|member| &member.url))
+    pub fn keys(&self) -> impl Iterator<Item = &MemberKey> {
+        self.readable.iter().map(|member| &member.key).chain(self.unreadable.iter().map(|member| &member.key))
     }
 }
 
 impl Table {
-    pub async fn member(&self, room: &RoomName, url: &ParticipantUrl) -> Result<Option<Member>, StoreError> {
-        self.get(keys::member(room, url)).await
+    pub async fn member(&self, room: &RoomName, key: &MemberKey) -> Result<Option<Member>, StoreError> {
+        self.get(keys::member(room, key)).await
     }
 
     /// Also true of a member whose item cannot be read.
-    pub(super) async fn has_member(&self, room: &RoomName, url: &ParticipantUrl) -> Result<bool, StoreError> {
-        Ok(self.get_item(keys::member(room, url)).await?.is_some())
+    pub async fn has_member(&self, room: &RoomName, key: &MemberKey) -> Result<bool, StoreError> {
+        Ok(self.get_item(keys::member(room, key)).await?.is_some())
     }
 
     pub async fn member_count(&self, room: &RoomName) -> Result<u64, StoreError> {
         Ok(self.get::<MemberCount>(keys::member_count(room)).await?.map_or(0, |count| count.members))
+    }
+
+    /// In the same order.
+    pub async fn member_counts(&self, rooms: &[&RoomName]) -> Result<Vec<u64>, StoreError> {
+        let counts = self
+            .get_each::<MemberCount>(&rooms.iter().map(|room| keys::member_count(room)).collect::<Vec<_>>())
+            .await?;
+        Ok(counts.into_iter().map(|count| count.map_or(0, |count| count.members)).collect())
+    }
+
+    /// Those of them who are members, and can be read.
+    pub async fn members_named(
+        &self,
+        room: &RoomName,
+        members: &[&MemberKey],
+    ) -> Result<Vec<Member>, StoreError> {
+        let wanted: Vec<_> = members.iter().map(|member| keys::member(room, member)).collect();
+        Ok(self.decode_members(self.get_items(&wanted).await?).readable)
     }
 
     /// Up to `limit` members, and the cursor for the rest if there may be more. Only the last
@@ -63,10 +92,7 @@ impl Table {
         limit: usize,
     ) -> Result<(Members, Option<String>), StoreError> {
         let query = Query { limit: Some(limit), ..Query::of(keys::members(room)) };
-        let mut page = self.page_of_items(&query, after).await?;
-        while page.items.is_empty() && page.next.is_some() {
-            page = self.page_of_items(&query, page.next).await?;
-        }
+        let page = self.first_filled_page(&query, after).await?;
         Ok((self.decode_members(page.items), page.next))
     }
 
@@ -99,7 +125,7 @@ impl Table {
         only_troubled: bool,
     ) -> Result<Members, StoreError> {
         let wanted: BTreeMap<&str, &Recipient> =
-            recipients.iter().map(|member| (member.url.as_str(), member)).collect();
+            recipients.iter().map(|member| (member.key.as_str(), member)).collect();
         let (Some(&first), Some(&last)) = (wanted.keys().next(), wanted.keys().next_back()) else {
             return Ok(Members::default());
         };
@@ -111,12 +137,12 @@ impl Table {
         };
         let Page { mut items, next } = self.page_of_items(&range, None).await?;
         if let Some(reached) = next {
-            let rest = wanted.iter().filter(|(url, _)| **url > reached.as_str());
-            let keys: Vec<_> = rest.map(|(_, member)| keys::member(room, &member.url)).collect();
+            let rest = wanted.iter().filter(|(key, _)| **key > reached.as_str());
+            let keys: Vec<_> = rest.map(|(_, member)| keys::member(room, &member.key)).collect();
             items.extend(self.get_items(&keys).await?);
         }
         items.retain(|item| {
-            let recipient = item::text(item, "sk").and_then(|url| wanted.get(url));
+            let recipient = item::text(item, "sk").and_then(|key| wanted.get(key));
             let membership = item::text(item, "membership");
             recipient.is_some_and(|recipient| membership.is_none_or(|id| id == recipient.membership.as_str()))
         });
@@ -127,29 +153,27 @@ impl Table {
     fn decode_members(&self, items: Vec<Item>) -> Members {
         let mut members = Members::default();
         for item in items {
-            let [url, membership] =
+            let [key, membership] =
                 ["sk", "membership"].map(|name| item::text(&item, name).unwrap_or_default().to_owned());
             match self.decode_or_report(item) {
                 Some(member) => members.readable.push(member),
-                None => members
-                    .unreadable
-                    .push(Recipient { url: ParticipantUrl::from_stored(url), membership: membership.into() }),
+                None => members.unreadable.push(Recipient { key: key.into(), membership: membership.into() }),
             }
         }
         members
     }
 
-    /// Ends any membership of `url` and cancels any removal of it, together with `also`.
+    /// Ends any membership of `key` and cancels any removal of it, together with `also`.
     /// Says whether that ended a membership. Nothing is done if the condition of `also` fails.
     pub(super) async fn evict(
         &self,
         room: &RoomName,
-        url: &ParticipantUrl,
+        key: &MemberKey,
         also: &Action,
     ) -> Result<bool, StoreError> {
         let attempt = || async {
-            let is_member = self.has_member(room, url).await?;
-            let actions = [vec![also.clone()], leave_actions(room, url, is_member)].concat();
+            let is_member = self.has_member(room, key).await?;
+            let actions = [vec![also.clone()], leave_actions(room, key, is_member)].concat();
             Ok(match self.failed_conditions(actions).await?.first() {
                 None => Some(is_member),
                 Some(0) => Some(false),
@@ -159,25 +183,45 @@ impl Table {
         self.retrier.until_won("ending a membership", attempt).await
     }
 
-    /// The first action fails if `url` is a member, the second if the room is full.
-    pub(super) fn join_actions(
-        &self,
-        room: &Room,
-        url: &ParticipantUrl,
-        at: Timestamp,
-    ) -> Result<[Action; 2], StoreError> {
-        let has_space = Condition::new("#members < :max").bind(":max", number(room.limits.max_members));
-        Ok([self.put_new_member(&room.name, url, at)?, change_member_count(&room.name, 1, has_space)])
+    /// An operator's adding. A ban keeps a Posta member out.
+    pub async fn add_member(&self, room: &Room, member: &Member) -> Result<Admission, StoreError> {
+        Ok(self.transact(self.admission_actions(room, member)?).await?.unwrap_or(Admission::Admitted))
     }
 
-    pub(super) fn put_new_member(
+    pub(super) fn admission_actions(
+        &self,
+        room: &Room,
+        member: &Member,
+    ) -> Result<Vec<(Admission, Action)>, StoreError> {
+        let [put, count] = self.join_actions(room, member)?;
+        let bans = member.key.posta_url().into_iter().flat_map(|url| checks_not_banned(&room.name, url));
+        let joining = [(Admission::AlreadyMember, put), (Admission::RoomFull, count)];
+        Ok(joining.into_iter().chain(bans.map(|check| (Admission::Banned, check))).collect())
+    }
+
+    /// Says whether there is such a member.
+    pub async fn set_author(
         &self,
         room: &RoomName,
         url: &ParticipantUrl,
-        at: Timestamp,
-    ) -> Result<Action, StoreError> {
-        let member = Member::new(url.clone(), at, MembershipId::new(self.retrier.platform.random.u64()));
-        Ok(Action::Put(self.encode(keys::member(room, url), &member, None)?, Condition::new(ABSENT)))
+        is_author: bool,
+    ) -> Result<bool, StoreError> {
+        let condition = Condition::new(EXISTS).bind(":author", AttributeValue::Bool(is_author));
+        self.update(keys::member(room, &url.into()), "SET #author = :author", condition).await
+    }
+
+    pub fn new_membership(&self) -> MembershipId {
+        MembershipId::new(self.retrier.platform.random.u64())
+    }
+
+    /// The first action fails if it is a member already, the second if the room is full.
+    pub(super) fn join_actions(&self, room: &Room, member: &Member) -> Result<[Action; 2], StoreError> {
+        let has_space = Condition::new("#members < :max").bind(":max", number(room.limits.max_members));
+        Ok([self.put_new_member(&room.name, member)?, change_member_count(&room.name, 1, has_space)])
+    }
+
+    pub(super) fn put_new_member(&self, room: &RoomName, member: &Member) -> Result<Action, StoreError> {
+        Ok(Action::Put(self.encode(keys::member(room, &member.key), member, None)?, Condition::new(ABSENT)))
     }
 }
 
@@ -186,8 +230,8 @@ pub(super) fn change_member_count(room: &RoomName, by: i8, condition: Condition)
 }
 
 /// A leave or a ban. It fails if `is_member` is no longer true to the table.
-pub(super) fn leave_actions(room: &RoomName, url: &ParticipantUrl, is_member: bool) -> Vec<Action> {
-    let (member, cancel) = (keys::member(room, url), cancel_removal(room, url));
+pub(super) fn leave_actions(room: &RoomName, key: &MemberKey, is_member: bool) -> Vec<Action> {
+    let (member, cancel) = (keys::member(room, key), cancel_removal(room, key));
     if is_member {
         vec![
             Action::Delete(member, Condition::new(EXISTS)),
@@ -200,6 +244,11 @@ pub(super) fn leave_actions(room: &RoomName, url: &ParticipantUrl, is_member: bo
 }
 
 /// So that nobody is restored against their will.
-pub(super) fn cancel_removal(room: &RoomName, url: &ParticipantUrl) -> Action {
-    Action::Delete(keys::removal(room, url), Condition::none())
+pub(super) fn cancel_removal(room: &RoomName, key: &MemberKey) -> Action {
+    Action::Delete(keys::removal(room, key), Condition::none())
+}
+
+/// Actions that fail if `url` is banned.
+pub(super) fn checks_not_banned(room: &RoomName, url: &ParticipantUrl) -> impl Iterator<Item = Action> {
+    BanTarget::all_covering(url).map(|target| Action::Check(keys::ban(room, &target), Condition::new(ABSENT)))
 }

@@ -16,17 +16,24 @@ use super::write::{Condition, EXISTS};
 use super::{Table, keys};
 use crate::error::StoreError;
 
-/// Says that `(sender, id)` was accepted, and where its post is.
+/// Says that `(sender, id)`, or an idempotency key, was accepted, and where its post is.
 #[derive(Serialize, Deserialize)]
-struct Guard {
-    received_at: Timestamp,
+pub(super) struct Guard {
+    pub received_at: Timestamp,
     /// Absent for a leave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    kind: Option<PostKind>,
+    pub kind: Option<PostKind>,
+    /// Of what was published with the key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
 }
 
 impl Versioned for Guard {
     const KIND: Kind = Kind::Guard;
+
+    fn version(&self) -> u32 {
+        if self.kind == Some(PostKind::Event) { 2 } else { 1 }
+    }
 }
 
 /// A guard lasts as long as its post, and at least as long as the post's job records.
@@ -35,17 +42,12 @@ pub(super) fn guard_expiry(room: &Room, received_at: Timestamp) -> Option<Timest
 }
 
 impl Table {
-    pub(super) fn guard_item(
-        &self,
-        room: &Room,
-        post: &PostId,
-        kind: Option<PostKind>,
-        received_at: Timestamp,
-    ) -> Result<Item, StoreError> {
+    pub(super) fn guard_item(&self, room: &Room, post: &PostId, guard: Guard) -> Result<Item, StoreError> {
+        let Guard { received_at, kind, .. } = guard;
         // A leave has no post for its guard to last as long as.
         let expiry =
             if kind.is_some() { guard_expiry(room, received_at) } else { Some(received_at + HISTORY) };
-        self.encode(keys::guard(&room.name, post), &Guard { received_at, kind }, expiry)
+        self.encode(keys::guard(&room.name, post), &guard, expiry)
     }
 
     pub(super) async fn has_guard(&self, room: &RoomName, post: &PostId) -> Result<bool, StoreError> {
@@ -53,12 +55,24 @@ impl Table {
     }
 
     pub async fn post(&self, room: &RoomName, id: &PostId) -> Result<Option<Post>, StoreError> {
-        match self.get(keys::guard(room, id)).await? {
-            Some(Guard { received_at, kind: Some(kind) }) => {
-                self.get(keys::post(&PostRef { room: room.clone(), id: id.clone(), received_at }, kind)).await
-            }
+        let key = |received_at, kind| {
+            keys::post(&PostRef { room: room.clone(), id: id.clone(), received_at, kind })
+        };
+        match (self.get(keys::guard(room, id)).await?, id.time()) {
+            (Some(Guard { received_at, kind: Some(kind), .. }), _) => self.get(key(received_at, kind)).await,
+            (None, Some(time)) => Ok(self
+                .get_each(&PostKind::SENT_ON.map(|kind| key(time, kind)))
+                .await?
+                .into_iter()
+                .flatten()
+                .next()),
             _ => Ok(None),
         }
+    }
+
+    /// Those that are still kept, in the same order.
+    pub async fn posts_named(&self, posts: &[&PostRef]) -> Result<Vec<Option<Post>>, StoreError> {
+        self.get_each(&posts.iter().map(|post| keys::post(post)).collect::<Vec<_>>()).await
     }
 
     /// Newest first.
@@ -89,13 +103,6 @@ impl Table {
         Ok(posts)
     }
 
-    /// The texts from `since` on, oldest first.
-    pub fn texts_since(&self, room: &RoomName, since: Timestamp) -> Pages<'_, Post> {
-        let prefix = keys::post_prefix(PostKind::Text);
-        let sort_keys = SortKeys::Between(format!("{prefix}{:015}", since.millis()), format!("{prefix}~"));
-        self.pages(Query { sort_keys, limit: Some(100), ..Query::of(keys::posts(room)) })
-    }
-
     /// The posts of one kind that came in one millisecond.
     pub async fn posts_at(
         &self,
@@ -109,8 +116,6 @@ impl Table {
 
     pub async fn set_hidden(&self, post: &Post, hidden: bool) -> Result<(), StoreError> {
         let condition = Condition::new(EXISTS).bind(":hidden", AttributeValue::Bool(hidden));
-        self.update(keys::post(&post.reference(), post.kind), "SET #hidden = :hidden", condition)
-            .await
-            .map(drop)
+        self.update(keys::post(&post.reference()), "SET #hidden = :hidden", condition).await.map(drop)
     }
 }

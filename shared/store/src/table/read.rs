@@ -1,5 +1,7 @@
 //! Reads. All are strongly consistent, and none returns an expired item.
 
+use std::collections::BTreeMap;
+
 use aws_sdk_dynamodb::types::KeysAndAttributes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
@@ -16,12 +18,21 @@ use crate::error::{ErrorClass, Failure, StoreError};
 /// DynamoDB's limit on one BatchGetItem.
 const MAX_BATCH: usize = 100;
 
+/// DynamoDB leaves keys unprocessed once it has read about a megabyte of one partition. That is no sign of trouble.
+const FULL_ANSWER_BYTES: usize = 512 * 1024;
+
 /// A page may be empty and still have a next one.
 #[derive(Debug)]
 pub struct Page<T> {
     pub items: Vec<T>,
     /// The sort key to go on after.
     pub next: Option<String>,
+}
+
+impl<T> Page<T> {
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
+        Page { items: self.items.into_iter().map(convert).collect(), next: self.next }
+    }
 }
 
 /// The items of one page after another, each read when it is asked for. Any of them may be empty.
@@ -76,6 +87,16 @@ impl Table {
         self.get_item(key).await?.map(item::decode).transpose()
     }
 
+    /// In the same order. No key may be repeated.
+    pub(super) async fn get_each<T: DeserializeOwned + Versioned>(
+        &self,
+        keys: &[ItemKey],
+    ) -> Result<Vec<Option<T>>, StoreError> {
+        let mut items: BTreeMap<_, _> =
+            self.get_items(keys).await?.into_iter().map(|item| (item::key_of(&item), item)).collect();
+        keys.iter().map(|key| items.remove(key).map(item::decode).transpose()).collect()
+    }
+
     /// The items that exist, in no order. No key may be repeated.
     pub(super) async fn get_items(&self, keys: &[ItemKey]) -> Result<Vec<Item>, StoreError> {
         let found = Mutex::new(Vec::new());
@@ -87,21 +108,21 @@ impl Table {
             let read = || async {
                 let wanted = unread.lock().clone();
                 let answer = self.client.batch_get_item().request_items(&self.name, wanted).send().await?;
-                found.lock().extend(answer.responses.unwrap_or_default().into_values().flatten());
-                match answer
-                    .unprocessed_keys
-                    .unwrap_or_default()
-                    .into_values()
-                    .find(|left| !left.keys.is_empty())
-                {
-                    Some(left) => {
-                        unread.lock().keys = left.keys;
-                        Err(Failure::new(ErrorClass::Transient, "some keys were left unprocessed"))
-                    }
-                    None => Ok(()),
+                let items: Vec<Item> = answer.responses.unwrap_or_default().into_values().flatten().collect();
+                let was_full = items.iter().map(item::payload_bytes).sum::<usize>() >= FULL_ANSWER_BYTES;
+                found.lock().extend(items);
+                let left =
+                    answer.unprocessed_keys.unwrap_or_default().into_values().flat_map(|left| left.keys);
+                unread.lock().keys = left.collect();
+                if was_full || unread.lock().keys.is_empty() {
+                    Ok(())
+                } else {
+                    Err(Failure::new(ErrorClass::Transient, "some keys were left unprocessed"))
                 }
             };
-            self.retrier.run("BatchGetItem", read).await?;
+            while !unread.lock().keys.is_empty() {
+                self.retrier.run("BatchGetItem", read).await?;
+            }
         }
         let mut found = found.into_inner();
         found.retain(|item| item::is_live(item, self.now()));
@@ -154,6 +175,19 @@ impl Table {
         let (mut items, now) = (answer.items.unwrap_or_default(), self.now());
         items.retain(|item| item::is_live(item, now));
         Ok(Page { items, next })
+    }
+
+    /// Only the last page can then be empty.
+    pub(super) async fn first_filled_page(
+        &self,
+        query: &Query,
+        after: Option<String>,
+    ) -> Result<Page<Item>, StoreError> {
+        let mut page = self.page_of_items(query, after).await?;
+        while page.items.is_empty() && page.next.is_some() {
+            page = self.page_of_items(query, page.next).await?;
+        }
+        Ok(page)
     }
 
     pub(super) fn pages<T: DeserializeOwned + Versioned + Send>(&self, query: Query) -> Pages<'_, T> {

@@ -9,9 +9,9 @@ use postroom_core::delivery::record::JobRecord;
 use postroom_core::format::Versioned;
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::limits::{HISTORY, JOB_MEMBERS};
-use postroom_core::post::{Post, PostKind, PostRef};
+use postroom_core::member_key::MemberKey;
+use postroom_core::post::{Post, PostRef};
 use postroom_core::room::Room;
-use postroom_core::url::ParticipantUrl;
 use serde::de::DeserializeOwned;
 
 use super::item::{self, Item};
@@ -26,13 +26,16 @@ use crate::error::StoreError;
 #[derive(Debug)]
 pub struct JobItems(BTreeMap<ItemKey, Item>);
 
+/// No job reaches across more members than it can hold. Twice that allows for members that came and went.
+const JOB_REACH: usize = 2 * JOB_MEMBERS;
+
 impl JobItems {
     pub fn room(&self, job: &Job) -> Result<Option<Room>, StoreError> {
-        self.decode(&keys::room(&job.post.room))
+        Ok(self.decode::<Room>(&keys::room(&job.post.room))?.filter(|room| room.deleted_at.is_none()))
     }
 
     pub fn post(&self, job: &Job) -> Result<Option<Post>, StoreError> {
-        self.decode(&keys::post(&job.post, PostKind::Text))
+        self.decode(&keys::post(&job.post))
     }
 
     pub fn record(&self, job: &Job) -> Result<Option<JobRecord>, StoreError> {
@@ -47,21 +50,10 @@ impl JobItems {
 impl Table {
     /// One request for a whole batch, whose jobs mostly share their room and their post.
     pub async fn job_items(&self, jobs: &[&Job]) -> Result<JobItems, StoreError> {
-        let keys_of = |job: &Job| {
-            [keys::room(&job.post.room), keys::post(&job.post, PostKind::Text), keys::record(job)]
-        };
+        let keys_of = |job: &Job| [keys::room(&job.post.room), keys::post(&job.post), keys::record(job)];
         let wanted = Vec::from_iter(jobs.iter().copied().flat_map(keys_of).collect::<BTreeSet<_>>());
         let items = self.get_items(&wanted).await?;
         Ok(JobItems(items.into_iter().map(|item| (item::key_of(&item), item)).collect()))
-    }
-
-    /// The texts among `posts` that are still kept, in the same order.
-    pub async fn texts(&self, posts: &[&PostRef]) -> Result<Vec<Option<Post>>, StoreError> {
-        let keys: Vec<ItemKey> = posts.iter().map(|post| keys::post(post, PostKind::Text)).collect();
-        let items = JobItems(
-            self.get_items(&keys).await?.into_iter().map(|item| (item::key_of(&item), item)).collect(),
-        );
-        keys.iter().map(|key| items.decode(key)).collect()
     }
 
     /// Stores `record` unless the job has one, and returns the one that stands.
@@ -83,11 +75,51 @@ impl Table {
         Ok(records)
     }
 
-    /// The records of `post` that name `url`, oldest first. The cost does not grow with the room.
+    /// The records of `post` that name `member`, oldest first. The cost does not grow with the room.
     pub async fn records_naming(
         &self,
         post: &PostRef,
-        url: &ParticipantUrl,
+        member: &MemberKey,
+    ) -> Result<Vec<JobRecord>, StoreError> {
+        let is_enough =
+            |named: &BTreeSet<MemberKey>| named.iter().filter(|named| *named > member).count() > JOB_REACH;
+        let mut records = self.records_from(post, Some(member), 4, is_enough).await?;
+        records.retain(|record| record.outcomes().any(|(named, _)| named == member));
+        Ok(records)
+    }
+
+    /// All records that name one of the first `limit` members after `after`, and some more, oldest first.
+    pub async fn records_of_first(
+        &self,
+        post: &PostRef,
+        after: Option<&MemberKey>,
+        limit: usize,
+    ) -> Result<Vec<JobRecord>, StoreError> {
+        let is_enough = |named: &BTreeSet<MemberKey>| {
+            named.iter().filter(|named| Some(*named) > after).count() > limit + JOB_REACH
+        };
+        self.records_from(post, after, 16, is_enough).await
+    }
+
+    /// All records that name a member from `after` up to `last`, and some more, oldest first. `None` is no limit.
+    pub async fn records_between(
+        &self,
+        post: &PostRef,
+        after: Option<&MemberKey>,
+        last: Option<&MemberKey>,
+    ) -> Result<Vec<JobRecord>, StoreError> {
+        let is_enough =
+            |named: &BTreeSet<MemberKey>| last.is_some_and(|last| named.range(last..).count() > JOB_REACH);
+        self.records_from(post, after, 64, is_enough).await
+    }
+
+    /// Reads on until the members that have been named are enough.
+    async fn records_from(
+        &self,
+        post: &PostRef,
+        first: Option<&MemberKey>,
+        per_page: usize,
+        is_enough: impl Fn(&BTreeSet<MemberKey>) -> bool,
     ) -> Result<Vec<JobRecord>, StoreError> {
         let between = |first: &str, last: &str| Query {
             sort_keys: SortKeys::Between(
@@ -96,19 +128,18 @@ impl Table {
             ),
             ..Query::of(keys::about_post(&post.room, &post.id))
         };
-        // The first release's keys hold only the job's id, in hexadecimal.
-        let mut records: Vec<JobRecord> = self.all(between("0", "g")).await?;
-        let mut pages = self.pages::<JobRecord>(Query { limit: Some(4), ..between(url.as_str(), "i") });
-        let mut later_members = BTreeSet::new();
-        // No job reaches across more members than it can hold. Twice that allows for members that came and went.
-        while later_members.len() <= 2 * JOB_MEMBERS
+        // The first release's keys hold only the job's id, in hexadecimal. Members' keys all start with an h.
+        let mut records: Vec<JobRecord> =
+            if post.kind.is_text() { self.all(between("0", "g")).await? } else { Vec::new() };
+        let first = first.map_or("h", MemberKey::as_str).clamp("h", "i");
+        let mut pages = self.pages::<JobRecord>(Query { limit: Some(per_page), ..between(first, "i") });
+        let mut named = BTreeSet::new();
+        while !is_enough(&named)
             && let Some(page) = pages.try_next().await?
         {
-            let named = page.iter().flat_map(JobRecord::outcomes).map(|(named, _)| named);
-            later_members.extend(named.filter(|named| *named > url).cloned());
+            named.extend(page.iter().flat_map(JobRecord::outcomes).map(|(member, _)| member.clone()));
             records.extend(page);
         }
-        records.retain(|record| record.outcomes().any(|(named, _)| named == url));
         records.sort_by_key(in_order);
         Ok(records)
     }

@@ -4,15 +4,17 @@ use postroom_core::delivery::removal::{Departure, Removal, RemovalCause};
 use postroom_core::ids::RoomName;
 use postroom_core::limits::HISTORY;
 use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
+use postroom_core::notice::{Notice, NoticeTarget};
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
-use postroom_core::url::ParticipantUrl;
+use postroom_core::work::RoomWork;
 
 use super::item::{self, number};
-use super::members::change_member_count;
+use super::members::{Admission, cancel_removal, change_member_count};
 use super::read::{Page, Query};
 use super::write::{Action, Condition, EXISTS};
-use super::{Table, bans, keys};
+use super::{Table, endpoints, keys};
 use crate::error::StoreError;
 
 /// In order of precedence, where several apply.
@@ -27,19 +29,31 @@ pub enum Restoration {
 }
 
 impl Table {
-    /// An operator's removal. Says whether `url` was a member. It also takes a member whose item cannot be read.
-    pub async fn remove_member(&self, room: &RoomName, url: &ParticipantUrl) -> Result<bool, StoreError> {
-        let Some(member) = self.get_item(keys::member(room, url)).await? else { return Ok(false) };
-        let removed_at = self.now();
-        let joined_at = item::numeric(&member, "joined_at").map_or(removed_at, Timestamp::from_millis);
-        let cause = RemovalCause::Operator;
-        let removal =
-            Removal { url: url.clone(), joined_at, removed_at, cause, membership: None, failing_since: None };
-        self.commit(self.removal_actions(room, &removal, Condition::new(EXISTS))?).await
+    /// An operator's removal. Says whether `key` was a member. It also takes a member whose item cannot be read.
+    pub async fn remove_member(
+        &self,
+        room: &RoomName,
+        key: &MemberKey,
+        notices: Option<NoticeTarget<'_>>,
+    ) -> Result<bool, StoreError> {
+        let attempt = || async {
+            let Some(stored) = self.get_item(keys::member(room, key)).await? else { return Ok(Some(false)) };
+            let joined_at = item::numeric(&stored, "joined_at").map_or(self.now(), Timestamp::from_millis);
+            let member = item::decode(stored)
+                .unwrap_or_else(|_| Member::new(key.clone(), joined_at, self.new_membership()));
+            let removal = Removal::new(&member, self.now(), RemovalCause::Operator);
+            Ok(self.commit_removal(room, &removal, Condition::new(EXISTS), notices).await?.then_some(true))
+        };
+        self.retrier.until_won("removing a member", attempt).await
     }
 
     /// Says whether it was removed. It is not if a success has come since `member` was read.
-    pub async fn remove_unreachable(&self, room: &RoomName, member: &Member) -> Result<bool, StoreError> {
+    pub async fn remove_unreachable(
+        &self,
+        room: &RoomName,
+        member: &Member,
+        notices: Option<NoticeTarget<'_>>,
+    ) -> Result<bool, StoreError> {
         let Some(failing) = &member.health.failing else { return Ok(false) };
         let _lock = self.removal_lock.lock().await;
         let removal = Removal::new(
@@ -50,94 +64,134 @@ impl Table {
         let still_failing = Condition::new("#membership = :membership AND #health.#failing.#since = :since")
             .bind(":membership", item::string(&member.membership))
             .bind(":since", number(failing.since.millis()));
-        self.commit(self.removal_actions(room, &removal, still_failing)?).await
+        self.commit_removal(room, &removal, still_failing, notices).await
     }
 
     /// Oldest first.
-    pub async fn departures(
-        &self,
-        room: &RoomName,
-        url: &ParticipantUrl,
-    ) -> Result<Vec<Departure>, StoreError> {
-        self.all(Query::of(keys::departures(room, url))).await
+    pub async fn departures(&self, room: &RoomName, key: &MemberKey) -> Result<Vec<Departure>, StoreError> {
+        self.all(Query::of(keys::departures(room, key))).await
     }
 
     pub(super) fn put_departure(
         &self,
         room: &RoomName,
-        url: &ParticipantUrl,
+        key: &MemberKey,
         ended: &Departure,
     ) -> Result<Action, StoreError> {
         let item =
-            self.encode(keys::departure(room, url, ended.ended_at), ended, Some(ended.ended_at + HISTORY))?;
+            self.encode(keys::departure(room, key, ended.ended_at), ended, Some(ended.ended_at + HISTORY))?;
         Ok(Action::Put(item, Condition::none()))
     }
 
-    pub async fn removal(
-        &self,
-        room: &RoomName,
-        url: &ParticipantUrl,
-    ) -> Result<Option<Removal>, StoreError> {
-        self.get(keys::removal(room, url)).await
+    pub async fn removal(&self, room: &RoomName, key: &MemberKey) -> Result<Option<Removal>, StoreError> {
+        self.get(keys::removal(room, key)).await
     }
 
     pub async fn removals(&self, room: &RoomName) -> Result<Vec<Removal>, StoreError> {
         self.all(Query::of(keys::removals(room))).await
     }
 
-    /// The URLs of up to `limit` removals, in order.
+    pub async fn removals_after(
+        &self,
+        room: &RoomName,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page<Removal>, StoreError> {
+        self.page(&Query { limit: Some(limit), ..Query::of(keys::removals(room)) }, after).await
+    }
+
+    /// Those of them who have a removal on record.
+    pub async fn removals_named(
+        &self,
+        room: &RoomName,
+        members: &[&MemberKey],
+    ) -> Result<Vec<Removal>, StoreError> {
+        let wanted: Vec<_> = members.iter().map(|member| keys::removal(room, member)).collect();
+        Ok(self
+            .get_items(&wanted)
+            .await?
+            .into_iter()
+            .filter_map(|item| self.decode_or_report(item))
+            .collect())
+    }
+
+    /// It can then no longer be restored.
+    pub async fn forget_removal(&self, room: &RoomName, key: &MemberKey) -> Result<(), StoreError> {
+        self.commit(vec![cancel_removal(room, key)]).await.map(drop)
+    }
+
+    /// The members of up to `limit` removals, in order.
     pub async fn removed_after(
         &self,
         room: &RoomName,
         after: Option<String>,
         limit: usize,
-    ) -> Result<Page<ParticipantUrl>, StoreError> {
+    ) -> Result<Page<MemberKey>, StoreError> {
         let query = Query { limit: Some(limit), ..Query::of(keys::removals(room)) };
         let Page { items, next } = self.page_of_items(&query, after).await?;
-        Ok(Page {
-            items: items.iter().map(|item| ParticipantUrl::from_stored(item::key_of(item).sk)).collect(),
-            next,
-        })
+        Ok(Page { items: items.iter().map(|item| item::key_of(item).sk.into()).collect(), next })
     }
 
-    /// Whether `url` has a removal on record.
-    pub(super) async fn has_removal(
+    /// Whether `key` has a removal on record.
+    pub(super) async fn has_removal(&self, room: &RoomName, key: &MemberKey) -> Result<bool, StoreError> {
+        Ok(self.get_item(keys::removal(room, key)).await?.is_some())
+    }
+
+    /// Turns a removal back into a member. `work` is stored if, and only if, that is done.
+    pub async fn undo_removal(
         &self,
-        room: &RoomName,
-        url: &ParticipantUrl,
-    ) -> Result<bool, StoreError> {
-        Ok(self.get_item(keys::removal(room, url)).await?.is_some())
-    }
-
-    /// Turns a removal back into a member, which keeps its date of joining and starts at zero.
-    pub async fn undo_removal(&self, room: &Room, removal: &Removal) -> Result<Restoration, StoreError> {
-        let (url, key) = (&removal.url, keys::removal(&room.name, &removal.url));
+        room: &Room,
+        removal: &Removal,
+        work: Option<&RoomWork>,
+    ) -> Result<Restoration, StoreError> {
         let unchanged =
             Condition::new("#removed_at = :read").bind(":read", number(removal.removed_at.millis()));
-        let [put, count] = self.join_actions(room, url, removal.joined_at)?;
-        let mut actions = vec![
-            (Restoration::NotRestorable, Action::Delete(key, unchanged)),
-            (Restoration::AlreadyMember, put),
-            (Restoration::RoomFull, count),
-        ];
-        actions.extend(bans::checks_not_banned(&room.name, url).map(|check| (Restoration::Banned, check)));
+        let delete = Action::Delete(
+            keys::removal(&room.name, &removal.key),
+            endpoints::as_read(unchanged, removal.endpoint.as_ref()),
+        );
+        let admission = self.admission_actions(room, &removal.restored(self.new_membership()))?;
+        let mut actions: Vec<_> =
+            admission.into_iter().map(|(meaning, action)| (meaning.into(), action)).collect();
+        actions.push((Restoration::NotRestorable, delete));
+        if let Some(work) = work {
+            actions.push((Restoration::Restored, Action::Put(self.work_item(work)?, Condition::none())));
+        }
         Ok(self.transact(actions).await?.unwrap_or(Restoration::Restored))
     }
 
-    /// Deletes a member under `condition`, and records who, when and why.
-    pub(super) fn removal_actions(
+    /// Deletes a member under `condition`, records who, when and why, and sends the notice of it.
+    /// Says whether the condition held.
+    pub(super) async fn commit_removal(
         &self,
         room: &RoomName,
         removal: &Removal,
         condition: Condition,
-    ) -> Result<Vec<Action>, StoreError> {
+        notices: Option<NoticeTarget<'_>>,
+    ) -> Result<bool, StoreError> {
         let record =
-            self.encode(keys::removal(room, &removal.url), removal, Some(removal.removed_at + HISTORY))?;
-        Ok(vec![
-            Action::Delete(keys::member(room, &removal.url), condition),
+            self.encode(keys::removal(room, &removal.key), removal, Some(removal.removed_at + HISTORY))?;
+        let mut actions = vec![
+            Action::Delete(
+                keys::member(room, &removal.key),
+                endpoints::as_read(condition, removal.endpoint.as_ref()),
+            ),
             Action::Put(record, Condition::none()),
-            self.put_departure(room, &removal.url, &removal.departure())?,
+            self.put_departure(room, &removal.key, &removal.departure())?,
             change_member_count(room, -1, Condition::none()),
-        ])
+        ];
+        actions.extend(self.put_notice(room, Some(Notice::of_removal(removal)), notices).await?);
+        self.commit(actions).await
+    }
+}
+
+impl From<Admission> for Restoration {
+    fn from(admission: Admission) -> Self {
+        match admission {
+            Admission::Banned => Self::Banned,
+            Admission::AlreadyMember => Self::AlreadyMember,
+            Admission::RoomFull => Self::RoomFull,
+            Admission::Admitted => Self::Restored,
+        }
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::item::{self, number};
 use super::members::MemberCount;
-use super::read::Query;
+use super::read::{Page, Query};
 use super::write::{ABSENT, Action, Condition};
 use super::{Table, keys, merge};
 use crate::error::StoreError;
@@ -24,9 +24,22 @@ impl Versioned for KeyFault {
 
 impl Table {
     pub async fn room(&self, name: &RoomName) -> Result<Option<Room>, StoreError> {
+        Ok(self.room_even_if_deleted(name).await?.filter(|room| room.deleted_at.is_none()))
+    }
+
+    /// A deleted room's item stays until all else of it has gone.
+    pub async fn room_even_if_deleted(&self, name: &RoomName) -> Result<Option<Room>, StoreError> {
         self.get(keys::room(name)).await
     }
 
+    pub async fn rooms_after(&self, after: Option<String>, limit: usize) -> Result<Page<Room>, StoreError> {
+        let mut page: Page<Room> =
+            self.page(&Query { limit: Some(limit), ..Query::of(keys::ROOMS) }, after).await?;
+        page.items.retain(|room| room.deleted_at.is_none());
+        Ok(page)
+    }
+
+    /// With those whose deletion is unfinished.
     pub async fn rooms(&self) -> Result<Vec<Room>, StoreError> {
         self.all(Query::of(keys::ROOMS)).await
     }
@@ -34,8 +47,7 @@ impl Table {
     /// One small read, without retries, to open the connection during a function's init, when
     /// Lambda gives it a whole CPU. A failure is left for the first invocation to meet.
     pub async fn warm_up(&self) -> Vec<Room> {
-        let query = Query { limit: Some(16), ..Query::of(keys::ROOMS) };
-        self.without_retries().page(&query, None).await.map(|page| page.items).unwrap_or_default()
+        self.without_retries().rooms_after(None, 16).await.map(|page| page.items).unwrap_or_default()
     }
 
     /// Whether the name was free.
@@ -68,6 +80,9 @@ impl Table {
         let attempt = || async {
             let Some(stored) = self.get_item(keys::room(name)).await? else { return Ok(Some(None)) };
             let mut room: Room = item::decode(stored.clone())?;
+            if room.deleted_at.is_some() {
+                return Ok(Some(None));
+            }
             let known = item::attributes(&room)?;
             let unchanged = Condition::new("#revision = :read").bind(":read", number(room.revision));
             change(&mut room)?;

@@ -21,7 +21,8 @@ pub const ABSENT: &str = "attribute_not_exists(pk)";
 /// `#name` in either expression stands for the attribute `name`.
 #[derive(Debug, Clone, Default)]
 pub struct Condition {
-    expression: Option<&'static str>,
+    /// All of them must hold. If there are several, none may have an `OR`.
+    clauses: Vec<&'static str>,
     values: Item,
 }
 
@@ -31,7 +32,12 @@ impl Condition {
     }
 
     pub fn new(expression: &'static str) -> Self {
-        Self { expression: Some(expression), values: Item::new() }
+        Self::none().and(expression)
+    }
+
+    pub fn and(mut self, clause: &'static str) -> Self {
+        self.clauses.push(clause);
+        self
     }
 
     pub fn bind(mut self, placeholder: &str, value: AttributeValue) -> Self {
@@ -40,8 +46,10 @@ impl Condition {
     }
 
     fn names(&self, update: &str) -> Option<HashMap<String, String>> {
-        let names: HashMap<String, String> = [self.expression.unwrap_or_default(), update]
-            .into_iter()
+        let names: HashMap<String, String> = self
+            .clauses
+            .iter()
+            .chain([&update])
             .flat_map(|expression| expression.split('#').skip(1))
             .filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next())
             .map(|name| (format!("#{name}"), name.to_owned()))
@@ -56,7 +64,7 @@ macro_rules! with_condition {
         $builder
             .table_name(&$table.name)
             .set_expression_attribute_names($condition.names($update))
-            .set_condition_expression($condition.expression.map(str::to_owned))
+            .set_condition_expression(Some($condition.clauses.join(" AND ")).filter(|all| !all.is_empty()))
             .set_expression_attribute_values(Some($condition.values).filter(|values| !values.is_empty()))
     };
 }

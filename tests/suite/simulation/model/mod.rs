@@ -2,14 +2,18 @@
 //! answered and what the store committed, in the order in which those happened, and panics
 //! at the first broken promise.
 
+mod holding;
+mod notices;
+mod posts;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use std::ops::Range;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
+pub use self::posts::FORGED;
+use self::posts::Post;
 use crate::harness::gate::TaskId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,9 +30,6 @@ type Step = usize;
 
 /// The total of the default retry schedule.
 const DEFAULT_HOLD_SECONDS: u64 = 5 + 30 + 300 + 1_800;
-
-/// Its second wait, which is the least that there is between two probes.
-const PROBE_GAP_MILLIS: u64 = 30_000;
 
 #[derive(Debug)]
 struct Answer {
@@ -51,6 +52,8 @@ struct Answer {
 #[derive(Debug, Default)]
 struct Member {
     joined: Step,
+    /// A webhook member's filter. A Posta member has none.
+    types: Option<Vec<String>>,
     last_reset: Step,
     counted: Vec<(String, Step)>,
     /// For the last failure that was counted: from the answer to the write.
@@ -63,14 +66,6 @@ struct Member {
     last_probe: Option<u64>,
 }
 
-#[derive(Debug)]
-struct Text {
-    bytes: Vec<u8>,
-    author: String,
-    received_at: u64,
-    owed: Vec<(String, Step)>,
-}
-
 #[derive(Debug, Default)]
 pub struct Model {
     step: Step,
@@ -81,7 +76,7 @@ pub struct Model {
     bans: BTreeMap<String, Step>,
     ever_banned: BTreeSet<String>,
     guards: BTreeSet<String>,
-    texts: BTreeMap<String, Text>,
+    posts: BTreeMap<String, Post>,
     answers: Vec<Answer>,
     recorded: BTreeSet<(String, String, String)>,
     hold_millis: u64,
@@ -90,6 +85,8 @@ pub struct Model {
     room_paused: Option<Step>,
     /// For each member, the probes that may come early: one for each that was asked for, or was cut short.
     extra_probes: BTreeMap<String, usize>,
+    /// The same for each time that SQS handed one message out twice.
+    twin_probes: BTreeMap<String, usize>,
     /// What happened, to show that a run did put the promises to the test.
     pub events: Vec<&'static str>,
 }
@@ -103,7 +100,7 @@ fn number(attribute: &Value) -> u64 {
 }
 
 fn covers(ban: &str, url: &str) -> bool {
-    let host = url.split('/').nth(2).unwrap();
+    let Some(host) = url.split('/').nth(2) else { return false };
     ban.strip_prefix("url#") == Some(url)
         || ban.strip_prefix("host#").is_some_and(|domain| format!(".{host}").ends_with(&format!(".{domain}")))
 }
@@ -128,34 +125,16 @@ impl Model {
         self.started.insert(task, step);
     }
 
-    pub fn met_another_writer(&mut self, task: TaskId) {
-        self.contended.insert(task);
-    }
-
-    pub fn ingest_answered(&self, task: TaskId, post: &str, status: u16) {
-        assert!(
-            !matches!(status, 204 | 409) || self.guards.contains(post),
-            "promise 1: {status} for {post}, which is not stored"
-        );
-        let was_contended = status == 429 && self.contended.contains(&task);
-        assert!(matches!(status, 204 | 403 | 409 | 503) || was_contended, "ingest answered {status}");
-    }
-
     pub fn member_answered(
         &mut self,
         task: TaskId,
         url: &str,
         post: &str,
-        authors_bytes: &[u8],
+        content: &[u8],
         said: AnswerKind,
         span: Range<u64>,
     ) {
-        let text =
-            self.texts.get(post).unwrap_or_else(|| panic!("promise 2: the id {post} is no stored text's"));
-        assert!(
-            text.bytes == authors_bytes && text.author != url,
-            "promise 2: {url} was sent other bytes, or its own post"
-        );
+        self.check_content(url, post, content);
         assert!(
             self.banned_since(url).is_none_or(|since| since > self.started[&task]),
             "a new job called the banned {url}"
@@ -198,7 +177,10 @@ impl Model {
             let changes = changes.map(|change| {
                 (text(&change["Keys"]["pk"]), text(&change["Keys"]["sk"]), &change["NewImage"])
             });
-            changes.filter(|(pk, ..)| pk.split('#').next() == Some(kind)).collect()
+            let is_of_the_room = |pk: &str, sk: &str| pk.split('#').nth(1).unwrap_or(sk) == "feedback";
+            changes
+                .filter(|(pk, sk, _)| pk.split('#').next() == Some(kind) && is_of_the_room(pk, sk))
+                .collect()
         };
         for (.., room) in of_kind("rooms") {
             self.room_paused = room.get("paused_since").map(|_| self.room_paused.unwrap_or(step));
@@ -212,13 +194,16 @@ impl Model {
                 self.events.push("ban");
             }
         }
+        let mut notices_due = Vec::new();
         for (_, url, item) in of_kind("members") {
             let removal = of_kind("removed")
                 .into_iter()
                 .find(|(_, removed, record)| *removed == url && !record.is_null());
+            notices_due.extend(self.notice_due(url, item, removal.is_some()));
             self.member_changed(task, url, item, removal.map(|(.., record)| record));
             self.health_changed(url, &item["health"]["M"]);
         }
+        self.check_notices(records, notices_due);
         for (.., item) in of_kind("census") {
             self.census = number(&item["members"]) as usize;
         }
@@ -235,31 +220,7 @@ impl Model {
             }
         }
         for (.., item) in of_kind("posts").into_iter().filter(|(.., item)| item.get("id").is_some()) {
-            assert_eq!(new_guards, [text(&item["id"])], "promise 1: a post was stored apart from its guard");
-            self.post_stored(item);
-        }
-    }
-
-    fn post_stored(&mut self, item: &Value) {
-        let author = text(&item["sender"]);
-        assert!(
-            self.members.contains_key(author),
-            "promise 1: a post was stored apart from its sender's membership"
-        );
-        assert_eq!(self.banned_since(author), None, "promise 1: a banned sender's post was stored");
-        if text(&item["type"]) == "text" {
-            let owed = self
-                .members
-                .iter()
-                .filter(|(url, _)| *url != author)
-                .map(|(url, member)| (url.clone(), member.joined))
-                .collect();
-            let bytes = STANDARD.decode(item["envelope"]["B"].as_str().unwrap()).unwrap();
-            self.texts.insert(
-                text(&item["id"]).to_owned(),
-                Text { bytes, author: author.to_owned(), received_at: number(&item["received_at"]), owed },
-            );
-            self.events.push("text");
+            self.post_stored(item, &new_guards);
         }
     }
 
@@ -276,8 +237,15 @@ impl Model {
                     "promise 6: an outcome brought {url} back"
                 );
                 assert_eq!(self.banned_since(url), None, "promise 1: the banned {url} joined");
-                self.members
-                    .insert(url.to_owned(), Member { joined: step, last_reset: step, ..Member::default() });
+                self.members.insert(
+                    url.to_owned(),
+                    Member {
+                        joined: step,
+                        last_reset: step,
+                        types: posts::filter_of(item),
+                        ..Member::default()
+                    },
+                );
             }
             (Some(before), None) => {
                 if self.answers.iter().any(|answer| answer.task == task) {
@@ -285,7 +253,7 @@ impl Model {
                         removal.expect("promise 5: a member was removed apart from the record of it");
                     assert_eq!(before, 2, "promise 3: {url} was removed too early");
                     self.count(task, url, &last_of(&removal["cause"]["M"]["failures"]["M"]["posts"]));
-                    self.events.push("removal");
+                    self.events.push(if url.starts_with("hook_") { "webhook removal" } else { "removal" });
                 }
                 self.members.remove(url);
             }
@@ -378,78 +346,6 @@ impl Model {
         }
     }
 
-    fn gave_up(&mut self, task: TaskId, post: &str, url: &str) {
-        let (arrived, calls) =
-            (self.texts[post].received_at, self.answers.iter().filter(|answer| answer.url == url));
-        let succeeded_before = |failure: &Answer| {
-            let mut successes = calls
-                .clone()
-                .filter(|answer| answer.membership == failure.membership && answer.span.end > arrived);
-            successes.any(|success| success.recorded.is_some_and(|step| step < failure.step))
-        };
-        let mut failures = calls.clone().filter(|answer| answer.said != AnswerKind::Success);
-        let is_late_enough = |failure: &Answer| failure.span.end >= arrived + self.hold_millis;
-        assert!(
-            failures.any(
-                |failure| is_late_enough(failure) && (failure.post == post || !succeeded_before(failure))
-            ),
-            "promise 9: {post} was given up for {url} without a real call that failed at the end of its hold"
-        );
-        let was_up = |member: &Member| {
-            member.down.is_none() && member.came_up.max(member.joined) < self.started[&task]
-        };
-        let mut retried = vec![AnswerKind::Transient, AnswerKind::Unverified];
-        retried.extend(self.grace_millis.map(|_| AnswerKind::Permanent));
-        assert!(
-            !self.members.get(url).is_some_and(was_up) || self.times(post, url, &retried) >= 5,
-            "promise 2: {post} was given up for {url}, which is not down, before it had had its five calls"
-        );
-        self.events.push("gave up");
-    }
-
-    /// A member that is down gets no call but probes, and those are well apart.
-    fn check_probe(&mut self, task: TaskId, url: &str, span: &Range<u64>) {
-        let Some(member) = self.members.get_mut(url) else { return };
-        if member.down.is_none_or(|since| since > self.started[&task]) {
-            return;
-        }
-        if member.last_probe.replace(span.end).is_some_and(|last| span.start < last + PROBE_GAP_MILLIS) {
-            let extra = self.extra_probes.entry(url.to_owned()).or_default();
-            *extra = extra
-                .checked_sub(1)
-                .unwrap_or_else(|| panic!("promise 10: {url} is down, and was called too often"));
-        }
-    }
-
-    pub fn allow_extra_probe(&mut self, url: String) {
-        *self.extra_probes.entry(url).or_default() += 1;
-    }
-
-    /// The members that are paused, and `None` for the room if it is.
-    pub fn paused(&self) -> Vec<Option<String>> {
-        let members = self.members.iter().filter(|(_, member)| member.paused.is_some());
-        members.map(|(url, _)| Some(url.clone())).chain(self.room_paused.map(|_| None)).collect()
-    }
-
-    fn health_changed(&mut self, url: &str, health: &Value) {
-        let Some(member) = self.members.get_mut(url) else { return };
-        let (is_down, is_held) = (health["failing"]["M"].get("down").is_some(), health.get("hold").is_some());
-        let is_paused = health.get("paused_since").is_some();
-        for (event, happened) in [
-            ("down", is_down && member.down.is_none()),
-            ("paused", is_paused && member.paused.is_none()),
-            ("released", member.is_held && !is_held),
-        ] {
-            self.events.extend(happened.then_some(event));
-        }
-        if member.down.is_some() && !is_down {
-            member.came_up = self.step;
-        }
-        member.down = is_down.then(|| member.down.unwrap_or(self.step));
-        member.paused = is_paused.then(|| member.paused.unwrap_or(self.step));
-        (member.last_probe, member.is_held) = (member.last_probe.filter(|_| is_down), is_held);
-    }
-
     fn times(&self, post: &str, url: &str, said: &[AnswerKind]) -> usize {
         self.answers
             .iter()
@@ -489,8 +385,8 @@ impl Model {
 
     /// Once there is no work left.
     pub fn finish(&self) {
-        for (post, text) in &self.texts {
-            for (url, _) in text
+        for (post, stored) in &self.posts {
+            for (url, _) in stored
                 .owed
                 .iter()
                 .filter(|(url, joined)| self.members.get(url).is_some_and(|member| member.joined == *joined))

@@ -1,0 +1,167 @@
+//! Adding members, and what is particular to webhook members.
+//!
+//! Secrets and headers are parsed here and not by clap, whose errors would repeat them.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use clap::{ArgGroup, Args};
+use postroom_core::event_type::TypeFilter;
+use postroom_core::webhook::headers::OwnHeaders;
+use postroom_ops::endpoints::{Rotation, TestResult};
+use postroom_ops::membership::{MemberChange, NewWebhook};
+use postroom_outbound::GuardedClient;
+
+use crate::args::{MemberArg, RoomArg, duration};
+use crate::operator::Operator;
+use crate::output::{self, note};
+
+#[derive(Debug, Args)]
+pub struct Add {
+    room: RoomArg,
+    /// The endpoint's HTTPS URL, which is called as given
+    url: String,
+    /// Only these types and prefixes, such as 'invoice.*,user.created' [default: all]
+    #[arg(long, value_name = "LIST", num_args = 1..)]
+    types: Vec<String>,
+    /// A secret that the endpoint has already [default: a new one]
+    #[arg(long, allow_hyphen_values = true)]
+    secret: Option<String>,
+    /// A header to send with each call, such as 'Authorization: Bearer abc'; up to ten
+    #[arg(long = "header", short = 'H', value_name = "HEADER")]
+    headers: Vec<String>,
+    /// The URL is a Posta participant's, and not a webhook
+    #[arg(long, conflicts_with_all = ["types", "secret", "headers"])]
+    posta: bool,
+    /// It may post texts to an announce room
+    #[arg(long, requires = "posta")]
+    author: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("change").required(true).multiple(true))]
+pub struct Update {
+    #[command(flatten)]
+    member: MemberArg,
+    /// A new URL. It clears the member's count of permanent failures
+    #[arg(long, group = "change")]
+    url: Option<String>,
+    /// A new filter; '*' is all types
+    #[arg(long, value_name = "LIST", num_args = 1.., group = "change")]
+    types: Vec<String>,
+    /// These take the place of all its headers
+    #[arg(long = "header", short = 'H', value_name = "HEADER", group = "change")]
+    headers: Vec<String>,
+    /// Send no headers of its own
+    #[arg(long, conflicts_with = "headers", group = "change")]
+    no_headers: bool,
+    /// Let a Posta member post texts to an announce room
+    #[arg(long, group = "change")]
+    author: bool,
+    /// Undo that
+    #[arg(long, conflicts_with = "author", group = "change")]
+    no_author: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct RotateSecret {
+    #[command(flatten)]
+    member: MemberArg,
+    /// How long the old secret signs too, down to 0 [default: 24h]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    overlap: Option<Duration>,
+    /// The new secret [default: a random one]
+    #[arg(long, allow_hyphen_values = true)]
+    secret: Option<String>,
+}
+
+fn filter(lists: &[String]) -> Result<TypeFilter> {
+    Ok(lists.join(",").parse()?)
+}
+
+fn headers(lines: &[String]) -> Result<OwnHeaders> {
+    Ok(OwnHeaders::from_lines(lines.iter().map(String::as_str))?)
+}
+
+impl Add {
+    pub async fn run(self, operator: &Operator) -> Result<()> {
+        let room = operator.room(&self.room).await?;
+        let added = if self.posta {
+            operator.ops.add_posta(&room, &self.url, self.author).await?
+        } else {
+            let secret = self.secret.as_deref().map(str::parse).transpose()?;
+            let new = NewWebhook {
+                url: self.url,
+                types: filter(&self.types)?,
+                secret,
+                headers: headers(&self.headers)?,
+            };
+            operator.ops.add_webhook(&room, new).await?
+        };
+        if operator.out.json {
+            return output::json(&added);
+        }
+        let facts =
+            [("id", Some(added.member.id)), ("url", Some(added.member.url)), ("secret", added.secret)];
+        output::facts(facts)
+    }
+}
+
+impl Update {
+    pub async fn run(self, operator: &Operator) -> Result<()> {
+        let change = MemberChange {
+            url: self.url,
+            types: (!self.types.is_empty()).then(|| filter(&self.types)).transpose()?,
+            headers: (self.no_headers || !self.headers.is_empty())
+                .then(|| headers(&self.headers))
+                .transpose()?,
+            author: (self.author || self.no_author).then_some(self.author),
+            paused: None,
+        };
+        let (room, key) = operator.member(&self.member).await?;
+        let member = operator.ops.update_member(&room, &key, change).await?;
+        let next = if member.state == "removed" {
+            " It is still removed; `members restore` brings it back."
+        } else {
+            ""
+        };
+        operator.out.done(&member, &format!("Updated {key}.{next}"))
+    }
+}
+
+impl RotateSecret {
+    pub async fn run(self, operator: &Operator) -> Result<()> {
+        let rotation =
+            Rotation { overlap: self.overlap, secret: self.secret.as_deref().map(str::parse).transpose()? };
+        let (room, key) = operator.member(&self.member).await?;
+        let new = operator.ops.rotate_secret(&room, &key, rotation).await?;
+        note(&match self.overlap {
+            Some(Duration::ZERO) => "The old secret no longer signs.".to_owned(),
+            Some(overlap) => {
+                format!("The old secret signs too, for {}.", humantime::format_duration(overlap))
+            }
+            None => "The old secret signs too, for 24 hours.".to_owned(),
+        });
+        operator.out.done(&new, &new.secret)
+    }
+}
+
+pub async fn show_secret(member: &MemberArg, operator: &Operator) -> Result<()> {
+    let (room, key) = operator.member(member).await?;
+    let shown = operator.ops.member_secret(&room, &key).await?;
+    operator.out.done(&shown, &shown.secret)
+}
+
+/// The call comes from this machine, through the same guard as deliver's.
+pub async fn test(member: &MemberArg, operator: &Operator) -> Result<()> {
+    let (room, key) = operator.member(member).await?;
+    let client = GuardedClient::system(operator.config.url_policy, operator.aws.platform().clock.clone());
+    let result = operator.ops.test_member(&room, &key, &client.map_err(|error| anyhow!(error))?).await?;
+    let TestResult { status, reason, duration_ms, response, .. } = &result;
+    let what = reason.clone().unwrap_or_else(|| format!("answered {}", status.unwrap_or_default()));
+    let body = if response.is_empty() { String::new() } else { format!(": {response}") };
+    // A closed pipe must not hide a failure.
+    let printed = operator.out.done(&result, &format!("After {duration_ms} ms, {what}{body}"));
+    ensure!(result.delivered, "{key} did not take the test event");
+    printed
+}

@@ -1,0 +1,160 @@
+//! The function's two kinds of invocation.
+
+use std::convert::Infallible;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use aws_lambda_events::dynamodb::Event;
+use aws_lambda_events::streams::{DynamoDbBatchItemFailure, DynamoDbEventResponse};
+use axum::Router;
+use axum::body::to_bytes;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderValue, Method};
+use axum::response::{IntoResponse, Response};
+use lambda_http::aws_lambda_events::apigw::ApiGatewayV2httpRequest;
+use lambda_http::{Adapter, Body, LambdaEvent, Request, RequestExt, Service, service_fn};
+use postroom_core::ids::RoomName;
+use postroom_core::time::Timestamp;
+use postroom_core::token::Scope;
+use postroom_core::url::ParticipantUrl;
+use postroom_gateway::{Authenticator, ErrorKind, HttpError};
+use postroom_ops::Ops;
+use postroom_outbound::HttpClient;
+use postroom_runtime::logs::Causes;
+use postroom_runtime::metrics::Metric;
+use postroom_runtime::platform::Platform;
+use postroom_store::{Aws, Image, StoreError, Table};
+use serde::Serialize;
+
+use crate::caller::Caller;
+use crate::config::Config;
+use crate::error::ApiError;
+use crate::openapi::{self, DOCUMENT_PATH, PREFIX};
+use crate::routes;
+
+/// No step of background work starts with less time left than this.
+const STEP_RESERVE: Duration = Duration::from_secs(12);
+
+pub struct Api {
+    base_url: ParticipantUrl,
+    platform: Platform,
+    ops: Ops,
+    table: Table,
+    client: Arc<dyn HttpClient>,
+    authenticator: Authenticator,
+    router: Router,
+    document: OnceLock<String>,
+}
+
+impl Api {
+    pub fn new(config: &Config, aws: &Aws, client: Arc<dyn HttpClient>) -> Self {
+        let router = Router::from(routes::all())
+            .fallback(async || {
+                ApiError::from(
+                    ErrorKind::NotFound
+                        .because(format!("there is no such route; {DOCUMENT_PATH} lists them")),
+                )
+            })
+            .method_not_allowed_fallback(async || {
+                ApiError::from(ErrorKind::MethodNotAllowed.because("this route does not take that method"))
+            });
+        Self {
+            base_url: config.ops.base_url.clone(),
+            platform: aws.platform().clone(),
+            ops: Ops::new(&config.ops, aws),
+            table: Table::new(aws, &config.ops.table),
+            authenticator: Authenticator::new(aws.platform().clock.clone()),
+            document: OnceLock::new(),
+            client,
+            router,
+        }
+    }
+
+    /// Opens the connection to DynamoDB.
+    pub async fn warm_up(&self) {
+        self.table.warm_up().await;
+    }
+
+    /// One request. The result serialises as API Gateway's response.
+    pub async fn invoke(
+        &self,
+        event: LambdaEvent<ApiGatewayV2httpRequest>,
+    ) -> Result<impl Serialize + use<>, Infallible> {
+        let deadline = postroom_gateway::deadline_of(&event.context, self.platform.now());
+        let handler = service_fn(|request| async move {
+            let (head, body) = self.handle(request, deadline).await.into_parts();
+            // Every body is a string that is already in memory.
+            let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
+            Ok(Response::from_parts(head, Body::from(String::from_utf8_lossy(&body).into_owned())))
+        });
+        Adapter::from(handler).call(postroom_gateway::to_request(event)).await
+    }
+
+    async fn handle(&self, request: Request, deadline: Timestamp) -> Response {
+        let routed = self
+            .platform
+            .clock
+            .within(deadline.since(self.platform.now()), self.route(request, deadline))
+            .await;
+        let routed = routed.unwrap_or_else(|| Err(HttpError::own_fault("no time left", true)));
+        let mut response = routed.unwrap_or_else(|error| ApiError::from(error).into_response());
+        if let Some(error) = response.extensions().get::<HttpError>() {
+            error.report(&self.platform);
+        }
+        let headers = [(CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+        response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+
+    /// The token is checked here, before any route is chosen, so that no route can be without the check.
+    async fn route(&self, mut request: Request, deadline: Timestamp) -> Result<Response, HttpError> {
+        // A proxy in front of us may or may not strip the base URL's own path.
+        let path = request.raw_http_path();
+        let path = path.find(PREFIX).map_or("/", |start| path[start..].trim_end_matches('/')).to_owned();
+        if path == DOCUMENT_PATH && request.method() == Method::GET {
+            let document =
+                self.document.get_or_init(|| openapi::document(routes::all().into_openapi(), &self.base_url));
+            return Ok(([(CONTENT_TYPE, "application/json")], document.clone()).into_response());
+        }
+        let token = self.authenticator.token(request.headers(), &self.table.until(deadline)).await?;
+        if token.scope != Scope::Admin {
+            return Err(ErrorKind::Forbidden.because("the token's scope is publish, and the API needs admin"));
+        }
+        let (method, token_id) = (request.method().clone(), token.id.clone());
+        let uri = format!("{path}?{}", request.uri().query().unwrap_or_default()).parse();
+        *request.uri_mut() = uri.map_err(|_| ErrorKind::InvalidRequest.because("the URL is malformed"))?;
+        request.extensions_mut().insert(Caller {
+            token,
+            ops: self.ops.until(deadline),
+            client: self.client.clone(),
+        });
+        let Ok(response) = self.router.clone().call(request).await;
+        if !method.is_safe() {
+            // The rest of the path is whatever the caller typed.
+            let room = path.split('/').nth(4).and_then(|name| name.parse::<RoomName>().ok());
+            let (room, status) = (room.as_ref().map(|room| room.as_str()), response.status().as_u16());
+            tracing::info!(%method, room, token = %token_id, status, "API request");
+        }
+        Ok(response)
+    }
+
+    /// A batch from the stream. It reports the first record that it did not finish, and Lambda sends that one again.
+    pub async fn work(&self, event: LambdaEvent<Event>) -> DynamoDbEventResponse {
+        let deadline = postroom_runtime::lambda::deadline(event.context.deadline, self.platform.now());
+        let (ops, mut response) = (self.ops.until(deadline), DynamoDbEventResponse::default());
+        for record in event.payload.records {
+            let mut unfinished = DynamoDbBatchItemFailure::default();
+            unfinished.item_identifier.clone_from(&record.change.sequence_number);
+            let Some(image) = Image::inserted_by(record) else { continue };
+            let Err(error) = ops.continue_work(&image, deadline - STEP_RESERVE).await else { continue };
+            tracing::error!(error = %Causes(&error), "background work failed");
+            self.platform.metrics.add(Metric::InternalErrors, 1);
+            // Work that cannot be read never will be, and must not hold up the rest.
+            if !matches!(error, postroom_ops::Error::Store(StoreError::Format(_))) {
+                response.batch_item_failures.push(unfinished);
+                break;
+            }
+        }
+        response
+    }
+}

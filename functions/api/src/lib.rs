@@ -1,0 +1,18 @@
+//! The management function: the HTTP API under `/api/v1/`, and the work that it leaves to the background.
+//!
+//! Each of the [`routes`] reads its request, calls one of `postroom-ops`'s operations and shows the result.
+//!
+//! This crate is internal to postroom and its Rust interface is not stable.
+
+mod caller;
+mod config;
+mod error;
+mod function;
+mod input;
+mod openapi;
+mod paging;
+mod routes;
+
+pub use crate::config::Config;
+pub use crate::function::Api;
+pub use crate::openapi::PREFIX;

@@ -1,0 +1,140 @@
+//! The OpenAPI document. The routes describe themselves; this adds what they all share, and publishing.
+
+use postroom_core::url::ParticipantUrl;
+use serde::Serialize;
+use utoipa::openapi::path::{HttpMethod, OperationBuilder, ParameterBuilder, ParameterIn};
+use utoipa::openapi::request_body::RequestBodyBuilder;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{
+    Content, InfoBuilder, ObjectBuilder, OpenApi, Ref, Required, ResponseBuilder, Server, Type,
+};
+use utoipa::{PartialSchema, ToSchema};
+
+/// Every route of this function starts with it.
+pub const PREFIX: &str = "/api/v1/";
+pub const DOCUMENT_PATH: &str = "/api/v1/openapi.json";
+
+const JSON: &str = "application/json";
+
+const ERRORS: [(&str, &str); 9] = [
+    ("400", "The request is malformed"),
+    ("401", "The token is missing, unknown, expired or revoked"),
+    ("403", "The token is for another room or scope"),
+    ("404", "There is no such room, member, post or ban"),
+    ("409", "The request does not fit the present state"),
+    ("413", "The body is too large"),
+    ("429", "Too many changes arrived at once; send it again"),
+    ("500", "A fault of the stack"),
+    ("503", "The store is unavailable; send it again"),
+];
+
+#[derive(Serialize, ToSchema)]
+struct Error {
+    /// A code, such as `not-found`.
+    error: String,
+    /// The cause, for a person.
+    message: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Published {
+    /// The post's id, which members get as `webhook-id`.
+    id: String,
+}
+
+pub fn document(mut api: OpenApi, base_url: &ParticipantUrl) -> String {
+    api.info = InfoBuilder::new()
+        .title("postroom")
+        .version("1")
+        .description(Some("Publish to rooms, and manage them."))
+        .build();
+    api.servers = Some(vec![Server::new(base_url.as_str())]);
+    api.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);
+    let components = api.components.get_or_insert_default();
+    components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    components
+        .schemas
+        .extend([(Error::name().into(), Error::schema()), (Published::name().into(), Published::schema())]);
+
+    api.paths.add_path_operation("/{room}", vec![HttpMethod::Post], publishing());
+    for (path, item) in &mut api.paths.paths {
+        for operation in
+            [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+        {
+            let named = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+            let in_path = named.map(|name| {
+                parameter(name, ParameterIn::Path, describe(name)).required(Required::True).build()
+            });
+            operation.parameters =
+                Some(in_path.chain(operation.parameters.take().into_iter().flatten()).collect());
+            operation.responses.responses.extend(
+                ERRORS.map(|(status, meaning)| (status.to_owned(), response::<Error>(meaning).into())),
+            );
+        }
+    }
+    api.paths.add_path_operation(DOCUMENT_PATH, vec![HttpMethod::Get], this_document());
+    api.to_json().unwrap_or_default()
+}
+
+fn describe(path_parameter: &str) -> &'static str {
+    match path_parameter {
+        "room" => "The last part of the room's URL",
+        "member" => "The member's id",
+        _ => "The post's id",
+    }
+}
+
+fn parameter(name: &str, place: ParameterIn, meaning: &str) -> ParameterBuilder {
+    let schema = ObjectBuilder::new().schema_type(Type::String);
+    ParameterBuilder::new()
+        .name(name)
+        .parameter_in(place)
+        .required(Required::False)
+        .description(Some(meaning))
+        .schema(Some(schema))
+}
+
+fn response<T: ToSchema>(meaning: &str) -> ResponseBuilder {
+    ResponseBuilder::new()
+        .description(meaning)
+        .content(JSON, Content::new(Some(Ref::from_schema_name(T::name()))))
+}
+
+/// Ingest serves it, so it has no handler here.
+fn publishing() -> OperationBuilder {
+    let type_field = ObjectBuilder::new()
+        .schema_type(Type::String)
+        .description(Some("Words with dots between them, such as invoice.paid"));
+    let event = ObjectBuilder::new().title(Some("Event")).property("type", type_field);
+    let body = RequestBodyBuilder::new()
+        .description(Some("Up to 256 KiB of JSON, which is delivered byte for byte"));
+    OperationBuilder::new()
+        .operation_id(Some("publish"))
+        .tag("publishing")
+        .summary(Some("Publish an event, or a text as the type posta.text"))
+        .parameter(parameter("type", ParameterIn::Query, "The event's type, if its body has none"))
+        .parameter(parameter(
+            "Idempotency-Key",
+            ParameterIn::Header,
+            "A repeat with this key makes no second post",
+        ))
+        .request_body(Some(
+            body.required(Some(Required::True)).content(JSON, Content::new(Some(event))).build(),
+        ))
+        .response("202", response::<Published>("The post is stored"))
+        .response("422", response::<Error>("The key was used before, with another body or type"))
+}
+
+fn this_document() -> OperationBuilder {
+    OperationBuilder::new()
+        .operation_id(Some("get_openapi"))
+        .tag("document")
+        .summary(Some("This document"))
+        .securities(Some(Vec::new()))
+        .response(
+            "200",
+            ResponseBuilder::new()
+                .description("The document")
+                .content(JSON, Content::new(Some(ObjectBuilder::new()))),
+        )
+}

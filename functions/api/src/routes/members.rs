@@ -1,0 +1,262 @@
+//! `/rooms/{room}/members`
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use axum::Json;
+use axum::http::StatusCode;
+use postroom_core::event_type::TypeFilter;
+use postroom_core::webhook::headers::OwnHeaders;
+use postroom_ops::Error;
+use postroom_ops::endpoints::{Rotation, Secret};
+use postroom_ops::member_details::MemberDetails;
+use postroom_ops::membership::{Added, MemberChange, NewWebhook};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::caller::{InRoom, OfMember};
+use crate::error::{InField, Result};
+use crate::input::{Body, Query};
+use crate::paging::{List, Paging};
+
+pub fn routes() -> OpenApiRouter {
+    OpenApiRouter::new()
+        .routes(routes!(list_members, add_member))
+        .routes(routes!(get_member, update_member, delete_member))
+        .routes(routes!(get_secret))
+        .routes(routes!(rotate_secret))
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum MemberKind {
+    #[default]
+    Webhook,
+    Posta,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum MemberState {
+    Active,
+    Held,
+    Paused,
+    Removed,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Member {
+    id: String,
+    kind: MemberKind,
+    url: String,
+    /// Exact types, and prefixes such as `invoice.*`. An empty list means all.
+    types: Vec<String>,
+    /// How many headers of its own it has. They cannot be read back.
+    header_count: usize,
+    /// A Posta member that may post texts to an `announce` room.
+    author: bool,
+    joined_at: String,
+    state: MemberState,
+    /// When it began to fail, or was held, paused or removed. An active member has one while it is failing.
+    since: Option<String>,
+    why: Option<String>,
+    consecutive_perm_failures: u8,
+    /// The posts in its backlog. A list counts up to 1,000.
+    waiting: usize,
+    /// Only in the answer that adds a webhook member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    secret: Option<String>,
+}
+
+impl From<MemberDetails> for Member {
+    fn from(details: MemberDetails) -> Self {
+        let MemberDetails {
+            id,
+            kind,
+            url,
+            types,
+            header_count,
+            author,
+            joined_at,
+            consecutive_perm_failures,
+            state,
+            since,
+            why,
+            waiting,
+        } = details;
+        let kind = if kind == "posta" { MemberKind::Posta } else { MemberKind::Webhook };
+        let state = match state {
+            "held" => MemberState::Held,
+            "paused" => MemberState::Paused,
+            "removed" => MemberState::Removed,
+            _ => MemberState::Active,
+        };
+        Self {
+            id,
+            kind,
+            url,
+            types,
+            header_count,
+            author,
+            joined_at,
+            state,
+            since,
+            why,
+            consecutive_perm_failures,
+            waiting,
+            secret: None,
+        }
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewMember {
+    /// HTTPS, of at most 2,048 bytes. It is called as given.
+    #[schema(example = "https://hooks.example.com/in")]
+    url: String,
+    /// A webhook member, unless this says otherwise.
+    kind: Option<MemberKind>,
+    types: Option<Vec<String>>,
+    /// One that you bring along: 24 to 64 bytes in base64, with or without `whsec_`.
+    secret: Option<String>,
+    /// Up to 10 that go with each call, such as `Authorization`.
+    headers: Option<BTreeMap<String, String>>,
+    /// For a Posta member.
+    author: Option<bool>,
+}
+
+/// A field that is absent stays as it is.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct MemberFields {
+    url: Option<String>,
+    types: Option<Vec<String>>,
+    /// They take the place of all the earlier ones.
+    headers: Option<BTreeMap<String, String>>,
+    author: Option<bool>,
+    paused: Option<bool>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct RotationFields {
+    /// How long the old secret signs too: a day if absent.
+    #[schema(maximum = 2_592_000)]
+    overlap_seconds: Option<u64>,
+    /// One that you bring along.
+    secret: Option<String>,
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct MemberQuery {
+    /// Only members in this state. Removed members are listed only when they are asked for.
+    state: Option<MemberState>,
+    #[param(value_type = Option<u32>, minimum = 1)]
+    limit: Option<NonZeroU32>,
+    cursor: Option<String>,
+}
+
+fn types_of(patterns: Option<Vec<String>>) -> Result<Option<TypeFilter>> {
+    patterns.map(|patterns| TypeFilter::new(&patterns)).transpose().in_field("types")
+}
+
+fn headers_of(pairs: Option<BTreeMap<String, String>>) -> Result<Option<OwnHeaders>> {
+    let read = |pairs: BTreeMap<String, String>| {
+        OwnHeaders::new(pairs.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+    };
+    pairs.map(read).transpose().in_field("headers")
+}
+
+/// List a room's members
+#[utoipa::path(get, path = "/api/v1/rooms/{room}/members", tag = "members", params(MemberQuery), responses((status = OK, description = "A page", body = List<Member>)))]
+async fn list_members(
+    InRoom(caller, room): InRoom,
+    Query(query): Query<MemberQuery>,
+) -> Result<Json<List<Member>>> {
+    let MemberQuery { state, limit, cursor } = query;
+    let pager = Paging { limit, cursor }.of(format!("members of {}", room.name))?;
+    let page = match state {
+        Some(MemberState::Removed) => {
+            caller.ops.removed_after(&room, pager.after.clone(), pager.limit).await?
+        }
+        _ => caller.ops.members_after(&room, pager.after.clone(), pager.limit).await?,
+    };
+    let mut page = page.map(Member::from);
+    page.items.retain(|member| state.is_none_or(|state| member.state == state));
+    Ok(pager.answer(page))
+}
+
+/// Add a member
+#[utoipa::path(post, path = "/api/v1/rooms/{room}/members", tag = "members", request_body = NewMember, responses((status = CREATED, description = "The member, with its secret", body = Member)))]
+async fn add_member(
+    InRoom(caller, room): InRoom,
+    Body(new): Body<NewMember>,
+) -> Result<(StatusCode, Json<Member>)> {
+    let (types, headers) = (types_of(new.types)?, headers_of(new.headers)?);
+    let (secret, author) =
+        (new.secret.as_deref().map(str::parse).transpose().in_field("secret")?, new.author == Some(true));
+    let Added { member, secret } = match new.kind.unwrap_or_default() {
+        MemberKind::Posta if types.is_some() || headers.is_some() || secret.is_some() => {
+            Err(Error::NotAWebhook)
+        }
+        MemberKind::Posta => caller.ops.add_posta(&room, &new.url, author).await,
+        MemberKind::Webhook if author => Err(Error::NotPosta),
+        MemberKind::Webhook => {
+            let new = NewWebhook {
+                url: new.url,
+                types: types.unwrap_or_default(),
+                secret,
+                headers: headers.unwrap_or_default(),
+            };
+            caller.ops.add_webhook(&room, new).await
+        }
+    }?;
+    Ok((StatusCode::CREATED, Json(Member { secret, ..member.into() })))
+}
+
+/// Show a member, also one that was removed and can be restored
+#[utoipa::path(get, path = "/api/v1/rooms/{room}/members/{member}", tag = "members", responses((status = OK, description = "The member", body = Member)))]
+async fn get_member(OfMember(caller, room, member): OfMember) -> Result<Json<Member>> {
+    Ok(Json(caller.ops.show_member(&room, &member).await?.into()))
+}
+
+/// Change, pause or resume a member
+#[utoipa::path(patch, path = "/api/v1/rooms/{room}/members/{member}", tag = "members", request_body = MemberFields, responses((status = OK, description = "The member", body = Member)))]
+async fn update_member(
+    OfMember(caller, room, member): OfMember,
+    Body(fields): Body<MemberFields>,
+) -> Result<Json<Member>> {
+    let MemberFields { url, types, headers, author, paused } = fields;
+    let change = MemberChange { url, types: types_of(types)?, headers: headers_of(headers)?, author, paused };
+    Ok(Json(caller.ops.update_member(&room, &member, change).await?.into()))
+}
+
+/// Delete a member for good
+#[utoipa::path(delete, path = "/api/v1/rooms/{room}/members/{member}", tag = "members", responses((status = NO_CONTENT, description = "The member is gone")))]
+async fn delete_member(OfMember(caller, room, member): OfMember) -> Result<StatusCode> {
+    caller.ops.remove_member(&room, member).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Show a webhook member's secret
+#[utoipa::path(get, path = "/api/v1/rooms/{room}/members/{member}/secret", tag = "members", responses((status = OK, description = "The secret", body = Secret)))]
+async fn get_secret(OfMember(caller, room, member): OfMember) -> Result<Json<Secret>> {
+    Ok(Json(caller.ops.member_secret(&room, &member).await?))
+}
+
+/// Give a webhook member a new secret
+#[utoipa::path(post, path = "/api/v1/rooms/{room}/members/{member}/secret/rotate", tag = "members", request_body = RotationFields, responses((status = OK, description = "The new secret", body = Secret)))]
+async fn rotate_secret(
+    OfMember(caller, room, member): OfMember,
+    Body(fields): Body<RotationFields>,
+) -> Result<Json<Secret>> {
+    let secret = fields.secret.as_deref().map(str::parse).transpose().in_field("secret")?;
+    let rotation = Rotation { overlap: fields.overlap_seconds.map(Duration::from_secs), secret };
+    Ok(Json(caller.ops.rotate_secret(&room, &member, rotation).await?))
+}

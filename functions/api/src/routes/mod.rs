@@ -1,0 +1,14 @@
+//! The routes. A handler's doc comment is its summary in the OpenAPI document.
+
+mod bans;
+mod members;
+mod posts;
+mod rooms;
+mod sending;
+
+use utoipa_axum::router::OpenApiRouter;
+
+pub fn all() -> OpenApiRouter {
+    let groups = [rooms::routes(), members::routes(), sending::routes(), posts::routes(), bans::routes()];
+    groups.into_iter().fold(OpenApiRouter::new(), OpenApiRouter::merge)
+}

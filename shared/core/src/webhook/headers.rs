@@ -1,0 +1,121 @@
+//! A webhook member's own headers, such as its `Authorization`.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+const MAX_HEADERS: usize = 10;
+const MAX_BYTES: usize = 8 * 1024;
+
+/// Ours, and those that belong to one connection.
+const RESERVED: [&str; 16] = [
+    "accept-encoding",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "expect",
+    "host",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "user-agent",
+];
+const RESERVED_PREFIXES: [&str; 3] = ["webhook-", "postroom-", "posta-"];
+
+/// The values are marked as sensitive, so `Debug` output leaves them out.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct OwnHeaders(HeaderMap);
+
+/// No message holds a value.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidHeader {
+    #[error("a header is written as `Name: value`")]
+    NoColon,
+    #[error("a header's name is letters, digits and '-', with no spaces")]
+    Name,
+    #[error("the value of the header {0} must be printable ASCII, on one line")]
+    Value(HeaderName),
+    #[error("the header {0} is set by postroom or by the connection, and cannot be replaced")]
+    Reserved(HeaderName),
+    #[error("the header {0} is repeated")]
+    Repeated(HeaderName),
+    #[error("a member has at most {MAX_HEADERS} headers, of {MAX_BYTES} bytes in all")]
+    TooMany,
+}
+
+impl OwnHeaders {
+    pub fn new<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, InvalidHeader> {
+        let (mut headers, mut bytes) = (HeaderMap::new(), 0);
+        for (name, value) in pairs {
+            bytes += name.len() + value.len();
+            if headers.len() == MAX_HEADERS || bytes > MAX_BYTES {
+                return Err(InvalidHeader::TooMany);
+            }
+            let name: HeaderName = name.trim().parse().map_err(|_| InvalidHeader::Name)?;
+            if RESERVED.contains(&name.as_str())
+                || RESERVED_PREFIXES.iter().any(|ours| name.as_str().starts_with(ours))
+            {
+                return Err(InvalidHeader::Reserved(name));
+            }
+            let Some(mut value) =
+                HeaderValue::from_str(value.trim()).ok().filter(|value| value.to_str().is_ok())
+            else {
+                return Err(InvalidHeader::Value(name));
+            };
+            value.set_sensitive(true);
+            if headers.insert(&name, value).is_some() {
+                return Err(InvalidHeader::Repeated(name));
+            }
+        }
+        Ok(Self(headers))
+    }
+
+    /// Each line is `Name: value`.
+    pub fn from_lines<'a>(lines: impl IntoIterator<Item = &'a str>) -> Result<Self, InvalidHeader> {
+        let pairs: Option<Vec<_>> = lines.into_iter().map(|line| line.split_once(':')).collect();
+        Self::new(pairs.ok_or(InvalidHeader::NoColon)?)
+    }
+
+    pub(super) fn to_lines(&self) -> String {
+        self.0
+            .iter()
+            .map(|(name, value)| format!("{name}:{}\n", value.to_str().unwrap_or_default()))
+            .collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn into_map(self) -> HeaderMap {
+        self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_cannot_replace_our_headers_or_the_connections_or_start_another_line() {
+        let cause = |line: &str| OwnHeaders::from_lines(["X-Fine: 1", line]).unwrap_err().to_string();
+        for line in
+            ["Webhook-Id: 1", "content-type: a", "Host: a", "Transfer-Encoding: chunked", "Postroom-Hops: 0"]
+        {
+            assert!(cause(line).contains("cannot be replaced"), "{line}");
+        }
+        assert!(
+            cause("A: hush\r\nB: 2").contains("on one line") && !cause("A: hush\r\nB: 2").contains("hush")
+        );
+        assert!(cause("x-fine: 2").contains("repeated") && cause("Bearer hush").contains("Name: value"));
+        let names: Vec<String> = (0..11).map(|index| format!("x-{index}")).collect();
+        assert_eq!(
+            OwnHeaders::new(names.iter().map(|name| (name.as_str(), "1"))),
+            Err(InvalidHeader::TooMany)
+        );
+    }
+}

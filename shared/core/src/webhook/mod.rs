@@ -1,0 +1,7 @@
+//! Webhook members: ordinary HTTPS endpoints, which get posts signed as Standard Webhooks 1.0 says.
+
+pub mod body;
+pub mod endpoint;
+pub mod headers;
+pub mod signature;
+pub mod url;

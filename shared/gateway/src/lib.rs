@@ -1,0 +1,12 @@
+//! What the two HTTP functions share: reading API Gateway's events, checking tokens, and the errors
+//! that a caller with a token gets.
+//!
+//! This crate is internal to postroom and its Rust interface is not stable.
+
+mod auth;
+mod error;
+mod event;
+
+pub use crate::auth::{Authenticator, TOKEN_FRESH_FOR, for_another_room};
+pub use crate::error::{ErrorKind, HttpError, RETRY_AFTER};
+pub use crate::event::{deadline_of, to_request};

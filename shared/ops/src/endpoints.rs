@@ -1,0 +1,109 @@
+//! A webhook member's secret, and test events.
+
+use std::time::Duration;
+
+use postroom_core::delivery::verdict::Verdict;
+use postroom_core::ids::PostId;
+use postroom_core::limits::HISTORY;
+use postroom_core::member::Address;
+use postroom_core::member_key::MemberKey;
+use postroom_core::room::Room;
+use postroom_core::time::DAY;
+use postroom_core::webhook::body;
+use postroom_core::webhook::endpoint::{Endpoint, StoredSecret};
+use postroom_core::webhook::signature::WebhookSecret;
+use postroom_outbound::HttpClient;
+use postroom_outbound::webhook::{self, Webhook};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::error::{Error, Result};
+use crate::ops::Ops;
+
+#[derive(Serialize, ToSchema)]
+pub struct Secret {
+    /// `whsec_`, and then base64.
+    pub secret: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Rotation {
+    /// How long the old secret signs too; a day if absent.
+    pub overlap: Option<Duration>,
+    /// One that its user brings along.
+    pub secret: Option<WebhookSecret>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct TestResult {
+    /// What the member got as `webhook-id`.
+    pub id: String,
+    pub delivered: bool,
+    /// Null if no answer came.
+    pub status: Option<u16>,
+    /// Why it was not delivered.
+    pub reason: Option<String>,
+    pub duration_ms: u64,
+    /// The start of the body of an answer that was not a 2xx.
+    pub response: String,
+}
+
+impl Ops {
+    pub async fn member_secret(&self, room: &Room, key: &MemberKey) -> Result<Secret> {
+        let standing = self.standing(room, key).await?;
+        let Address::Webhook(id, endpoint) = standing.address() else { return Err(Error::NotAWebhook) };
+        Ok(Secret { secret: endpoint.secret(self.secret().await?.for_member(&room.name, id))?.expose() })
+    }
+
+    pub async fn rotate_secret(&self, room: &Room, key: &MemberKey, rotation: Rotation) -> Result<Secret> {
+        let MemberKey::Webhook(id) = key else { return Err(Error::NotAWebhook) };
+        let overlap = Some(rotation.overlap.unwrap_or(DAY))
+            .filter(|&overlap| overlap <= HISTORY)
+            .ok_or(Error::OverlapTooLong)?;
+        let stack_secret = self.secret().await?;
+        let vault = stack_secret.for_member(&room.name, id);
+        let new = StoredSecret::new(rotation.secret.as_ref(), vault, self.platform().random.u64())?;
+        // With no overlap, the old secret must not sign even where a clock is behind ours.
+        let old_until = (!overlap.is_zero()).then(|| self.now() + overlap);
+        let rotate = |endpoint: &mut Endpoint| {
+            endpoint.rotate(&new, old_until);
+            Ok(())
+        };
+        match self.table.change_endpoint(&room.name, id, rotate).await? {
+            Some(endpoint) => Ok(Secret { secret: endpoint.secret(vault)?.expose() }),
+            None => Err(Error::NotAMember { room: room.name.clone(), member: key.clone() }),
+        }
+    }
+
+    /// One call, made now, whatever the member's state. Nothing is stored, so trying an endpoint
+    /// that is still broken cannot count against it.
+    pub async fn test_member(
+        &self,
+        room: &Room,
+        key: &MemberKey,
+        client: &dyn HttpClient,
+    ) -> Result<TestResult> {
+        let standing = self.standing(room, key).await?;
+        let Address::Webhook(id, endpoint) = standing.address() else { return Err(Error::NotAWebhook) };
+        let (secret, started) = (self.secret().await?, self.now());
+        let body = body::of_test(&room.name, id, started).into();
+        let test = Webhook { id: PostId::at(started, self.platform().random.u128()), hops: 0, body };
+        let response = client.send(test.request(endpoint, secret.for_member(&room.name, id), started)?).await;
+        let details = webhook::details(&response, self.now().since(started));
+        let reason = match webhook::classify(&response, self.now()) {
+            Verdict::Delivered => None,
+            Verdict::Permanent(reason)
+            | Verdict::Unverified(reason)
+            | Verdict::Dropped(reason)
+            | Verdict::Transient { reason, .. } => Some(reason.to_string()),
+        };
+        Ok(TestResult {
+            id: test.id.to_string(),
+            delivered: reason.is_none(),
+            status: response.ok().map(|response| response.status),
+            reason,
+            duration_ms: details.millis,
+            response: details.response,
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! Adding, changing and removing members.
+
+use postroom_core::event_type::TypeFilter;
+use postroom_core::ids::WebhookId;
+use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
+use postroom_core::notice::NoticeTarget;
+use postroom_core::room::Room;
+use postroom_core::url::ParticipantUrl;
+use postroom_core::webhook::endpoint::{Endpoint, StoredSecret};
+use postroom_core::webhook::headers::OwnHeaders;
+use postroom_core::webhook::signature::WebhookSecret;
+use postroom_core::webhook::url::WebhookUrl;
+use postroom_store::Admission;
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::member_details::MemberDetails;
+use crate::members::Standing;
+use crate::ops::Ops;
+
+#[derive(Debug, Clone, Default)]
+pub struct NewWebhook {
+    /// As it was typed. What is permitted depends on the stack.
+    pub url: String,
+    pub types: TypeFilter,
+    /// One that its user brings along.
+    pub secret: Option<WebhookSecret>,
+    pub headers: OwnHeaders,
+}
+
+/// What is `None` stays as it is.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct MemberChange {
+    pub url: Option<String>,
+    pub types: Option<TypeFilter>,
+    pub headers: Option<OwnHeaders>,
+    pub author: Option<bool>,
+    pub paused: Option<bool>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Added {
+    #[serde(flatten)]
+    pub member: MemberDetails,
+    /// A Posta member has none.
+    pub secret: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Removed {
+    /// A Posta member's URL, or a webhook member's id.
+    pub removed: MemberKey,
+}
+
+impl Ops {
+    pub async fn add_webhook(&self, room: &Room, new: NewWebhook) -> Result<Added> {
+        let url = WebhookUrl::parse(&new.url, self.url_policy)?;
+        let (random, stack_secret) = (&self.platform().random, self.secret().await?);
+        let id = WebhookId::new(random.u64());
+        let vault = stack_secret.for_member(&room.name, &id);
+        let mut endpoint =
+            Endpoint::new(url, new.types, StoredSecret::new(new.secret.as_ref(), vault, random.u64())?);
+        endpoint.set_headers(&new.headers, vault)?;
+        let secret = Some(endpoint.secret(vault)?.expose());
+        let member = Member { endpoint: Some(endpoint), ..self.new_member(MemberKey::Webhook(id)) };
+        Ok(Added { member: self.admit(room, member).await?, secret })
+    }
+
+    pub async fn add_posta(&self, room: &Room, typed_url: &str, author: bool) -> Result<Added> {
+        let member = self.new_member(ParticipantUrl::parse_typed(typed_url, self.url_policy)?.into());
+        Ok(Added { member: self.admit(room, Member { author, ..member }).await?, secret: None })
+    }
+
+    fn new_member(&self, key: MemberKey) -> Member {
+        Member::new(key, self.now(), self.table.new_membership())
+    }
+
+    async fn admit(&self, room: &Room, member: Member) -> Result<MemberDetails> {
+        match self.table.add_member(room, &member).await? {
+            Admission::Admitted => self.member_details(room, member).await,
+            Admission::AlreadyMember => Err(Error::AlreadyMember(member.key)),
+            Admission::Banned => Err(Error::Banned),
+            Admission::RoomFull => Err(Error::RoomFull(room.limits.max_members)),
+        }
+    }
+
+    /// A webhook member that has been removed can be given a new endpoint too, and then be restored.
+    pub async fn update_member(
+        &self,
+        room: &Room,
+        key: &MemberKey,
+        change: MemberChange,
+    ) -> Result<MemberDetails> {
+        let url = change.url.as_ref().map(|url| WebhookUrl::parse(url, self.url_policy)).transpose()?;
+        let changes_endpoint = url.is_some() || change.types.is_some() || change.headers.is_some();
+        let is_removed = matches!(self.standing(room, key).await?, Standing::Removed(_));
+        if is_removed && (change.author.is_some() || change.paused.is_some()) {
+            return Err(Error::MemberRemoved);
+        }
+        match (key, change.author) {
+            (MemberKey::Posta(_), _) if changes_endpoint => return Err(Error::NotAWebhook),
+            (MemberKey::Posta(url), Some(author)) => {
+                self.table.set_author(&room.name, url, author).await?;
+            }
+            (MemberKey::Webhook(_), Some(true)) => return Err(Error::NotPosta),
+            (MemberKey::Webhook(id), _) if changes_endpoint => {
+                self.update_endpoint(room, id, url, &change).await?
+            }
+            _ => {}
+        }
+        match change.paused {
+            Some(true) => self.pause_member(room, key).await,
+            Some(false) => self.resume_member(room, key).await,
+            None => self.show_member(room, key).await,
+        }
+    }
+
+    async fn update_endpoint(
+        &self,
+        room: &Room,
+        id: &WebhookId,
+        url: Option<WebhookUrl>,
+        change: &MemberChange,
+    ) -> Result<()> {
+        let secret = self.secret().await?;
+        let apply = |endpoint: &mut Endpoint| {
+            endpoint.url = url.clone().unwrap_or(endpoint.url.clone());
+            endpoint.types = change.types.clone().unwrap_or(endpoint.types.clone());
+            change
+                .headers
+                .iter()
+                .try_for_each(|headers| endpoint.set_headers(headers, secret.for_member(&room.name, id)))
+        };
+        self.table.change_endpoint(&room.name, id, apply).await?;
+        // The change may well be the remedy, so a member that is held need not wait for its next probe.
+        let member = self.table.member(&room.name, &MemberKey::Webhook(id.clone())).await?;
+        self.start_catching_up(&room.name, &member).await
+    }
+
+    /// It cannot be restored afterwards. For a member that was removed automatically, that is all that changes.
+    pub async fn remove_member(&self, room: &Room, key: MemberKey) -> Result<Removed> {
+        if !self.table.remove_member(&room.name, &key, NoticeTarget::of(room, 0)).await? {
+            self.standing(room, &key).await?;
+            self.table.forget_removal(&room.name, &key).await?;
+        }
+        Ok(Removed { removed: key })
+    }
+}

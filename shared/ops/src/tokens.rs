@@ -1,0 +1,92 @@
+//! Making, listing and revoking tokens.
+
+use std::time::Duration;
+
+use postroom_core::format::Kind;
+use postroom_core::ids::{RoomName, TokenId};
+use postroom_core::room::Room;
+use postroom_core::token::{Scope, Token, TokenRoom, TokenSecret};
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::ops::Ops;
+use crate::room_settings::Title;
+
+#[derive(Debug, Clone)]
+pub struct NewToken<'a> {
+    pub scope: Scope,
+    /// The one room that it is for.
+    pub room: Option<&'a Room>,
+    pub name: Option<Title>,
+    pub valid_for: Option<Duration>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TokenDetails {
+    pub id: TokenId,
+    pub name: Option<String>,
+    pub scope: Scope,
+    pub room: Option<RoomName>,
+    pub created_at: String,
+    pub expires_at: Option<String>,
+}
+
+/// The only time that the token itself can be had.
+#[derive(Serialize)]
+pub struct CreatedToken {
+    #[serde(flatten)]
+    pub details: TokenDetails,
+    pub token: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Revoked {
+    pub revoked: TokenId,
+}
+
+impl From<Token> for TokenDetails {
+    fn from(token: Token) -> Self {
+        Self {
+            id: token.id,
+            name: token.name,
+            scope: token.scope,
+            room: token.room.map(|room| room.name),
+            created_at: token.created_at.to_string(),
+            expires_at: token.valid_until.map(|until| until.to_string()),
+        }
+    }
+}
+
+impl Ops {
+    pub async fn create_token(&self, new: NewToken<'_>) -> Result<CreatedToken> {
+        // An older stack would accept no event, or store it and send it to nobody.
+        self.table.require_format(Kind::Post, 2)?;
+        let (secret, now) = (TokenSecret::generate()?, self.now());
+        let token = Token {
+            id: secret.id().clone(),
+            hash: secret.hash(),
+            scope: new.scope,
+            room: new.room.map(|room| TokenRoom { name: room.name.clone(), created_at: room.created_at }),
+            name: new.name.map(String::from).filter(|name| !name.is_empty()),
+            created_at: now,
+            valid_until: new.valid_for.map(|time| now + time),
+        };
+        self.table.put_token(&token).await?;
+        Ok(CreatedToken { details: token.into(), token: secret.expose().to_owned() })
+    }
+
+    /// Oldest first.
+    pub async fn list_tokens(&self) -> Result<Vec<TokenDetails>> {
+        let mut tokens = self.table.tokens().await?;
+        tokens.sort_by_key(|token| token.created_at);
+        Ok(tokens.into_iter().map(TokenDetails::from).collect())
+    }
+
+    pub async fn revoke_token(&self, id: TokenId) -> Result<Revoked> {
+        if self.table.delete_token(&id).await? {
+            Ok(Revoked { revoked: id })
+        } else {
+            Err(Error::NoSuchToken(id))
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Deleting a post, or a whole room. What cannot be reached from them expires within 30 days.
+
+use futures::future::try_join_all;
+use postroom_core::ids::{PostId, RoomName};
+use postroom_core::limits::HISTORY;
+use postroom_core::member_key::MemberKey;
+use postroom_core::post::PostRef;
+use postroom_core::room::Room;
+
+use super::item::{self, Item, number};
+use super::keys::ItemKey;
+use super::read::{Query, SortKeys};
+use super::write::{Action, Condition, EXISTS};
+use super::{Table, keys};
+use crate::error::StoreError;
+
+/// A transaction holds 100 actions, and one is the check of the room.
+const ITEMS_AT_ONCE: usize = 99;
+
+/// The members, removals or posts that one step looks at.
+const OWNERS_PER_STEP: usize = 16;
+
+impl Table {
+    /// Its guard stays for a while, so that a repeat of what made the post does not make it again.
+    pub async fn delete_post(&self, post: &PostRef) -> Result<(), StoreError> {
+        let expiry = Condition::new(EXISTS).bind(":at", number((self.now() + HISTORY).seconds()));
+        self.update(keys::guard(&post.room, &post.id), "SET #expires_at = :at", expiry).await?;
+        self.delete(keys::post(post), Condition::none()).await.map(drop)
+    }
+
+    /// Deletes some of a post's job records. Says whether there may be more.
+    pub async fn delete_records(&self, room: &RoomName, post: &PostId) -> Result<bool, StoreError> {
+        let sort_keys = SortKeys::StartingWith(keys::RECORD_PREFIX.to_owned());
+        let (records, has_more) =
+            self.some_keys(Query { sort_keys, ..Query::of(keys::about_post(room, post)) }).await?;
+        if !records.is_empty() {
+            self.commit(records.into_iter().map(delete).collect()).await?;
+        }
+        Ok(has_more)
+    }
+
+    /// Deletes some of what a deleted room has stored, and last of all the room. Returns how many items went.
+    pub async fn delete_some_of(&self, room: &Room) -> Result<usize, StoreError> {
+        let name = &room.name;
+        // Nobody can join without the count, so it goes first. A removal that was under way can bring it back.
+        let mut doomed = vec![keys::member_count(name)];
+        for partition in [keys::members(name), keys::removals(name), keys::posts(name), keys::bans(name)] {
+            let query = Query { limit: Some(OWNERS_PER_STEP), ..Query::of(partition) };
+            let owners = self.first_filled_page(&query, None).await?.items;
+            doomed.extend(
+                try_join_all(owners.iter().map(|owner| self.with_belongings(name, owner)))
+                    .await?
+                    .into_iter()
+                    .flatten(),
+            );
+            if !owners.is_empty() {
+                break;
+            }
+        }
+        // Another worker may have finished, and a new room may have taken the name.
+        let is_same_room = || {
+            Condition::new("#deleted_at = :at")
+                .bind(":at", number(room.deleted_at.map_or(0, |at| at.millis())))
+        };
+        if doomed.len() == 1 {
+            let last = Action::Delete(keys::room(name), is_same_room());
+            return self
+                .commit(vec![delete(keys::member_count(name)), delete(keys::key_fault(name)), last])
+                .await
+                .map(|_| 1);
+        }
+        let mut seen = std::collections::BTreeSet::new();
+        doomed.retain(|key| seen.insert(key.clone()));
+        for chunk in doomed.chunks(ITEMS_AT_ONCE) {
+            let check = Action::Check(keys::room(name), is_same_room());
+            self.commit(chunk.iter().cloned().map(delete).chain([check]).collect()).await?;
+        }
+        Ok(doomed.len() - 1)
+    }
+
+    /// What can be found only through `owner`, and then, if that is all of it, `owner` itself.
+    async fn with_belongings(&self, room: &RoomName, owner: &Item) -> Result<Vec<ItemKey>, StoreError> {
+        let key = item::key_of(owner);
+        let mut partitions = Vec::new();
+        if key.pk == keys::posts(room) {
+            partitions.extend(keys::post_at(room, &key.sk).map(|post| keys::about_post(room, &post.id)));
+        } else if key.pk != keys::bans(room) {
+            partitions.push(keys::departures(room, &MemberKey::from(key.sk.clone())));
+            partitions
+                .extend(item::text(owner, "membership").map(|id| keys::backlog(room, &id.to_owned().into())));
+        }
+        let (mut doomed, mut is_all) = (Vec::new(), true);
+        for partition in partitions {
+            let (keys, has_more) = self.some_keys(Query::of(partition)).await?;
+            doomed.extend(keys);
+            is_all &= !has_more;
+        }
+        doomed.extend(is_all.then_some(key));
+        Ok(doomed)
+    }
+
+    /// Also says whether there may be more.
+    async fn some_keys(&self, query: Query) -> Result<(Vec<ItemKey>, bool), StoreError> {
+        let page = self.first_filled_page(&Query { limit: Some(ITEMS_AT_ONCE), ..query }, None).await?;
+        Ok((page.items.iter().map(item::key_of).collect(), page.next.is_some()))
+    }
+}
+
+fn delete(key: ItemKey) -> Action {
+    Action::Delete(key, Condition::none())
+}

@@ -1,0 +1,77 @@
+//! Changing a webhook member's endpoint, also while it is removed.
+
+use postroom_core::delivery::removal::Removal;
+use postroom_core::ids::{RoomName, WebhookId};
+use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
+use postroom_core::posta::keys::CryptoError;
+use postroom_core::webhook::endpoint::Endpoint;
+
+use super::item::{self, Item, number};
+use super::write::Condition;
+use super::{Table, keys, merge};
+use crate::error::StoreError;
+
+/// Makes a write that copies the endpoint fail if that has changed since it was read.
+pub(super) fn as_read(condition: Condition, endpoint: Option<&Endpoint>) -> Condition {
+    match endpoint {
+        Some(endpoint) => {
+            condition.and("#endpoint.#revision = :revision").bind(":revision", number(endpoint.revision))
+        }
+        None => condition,
+    }
+}
+
+impl Table {
+    /// `None` if there is neither such a member nor a removal of it that can be undone.
+    ///
+    /// A new URL clears the count in the same write, so no failure of the old one counts against it.
+    pub async fn change_endpoint(
+        &self,
+        room: &RoomName,
+        id: &WebhookId,
+        change: impl Fn(&mut Endpoint) -> Result<(), CryptoError>,
+    ) -> Result<Option<Endpoint>, StoreError> {
+        let member = MemberKey::Webhook(id.clone());
+        let attempt = || async {
+            let Some((stored, before, known)) = self.stored_endpoint(room, &member).await? else {
+                return Ok(Some(None));
+            };
+            let mut endpoint = before.clone();
+            endpoint.revision += 1;
+            change(&mut endpoint).map_err(StoreError::format)?;
+            let changed = Item::from([(
+                "endpoint".to_owned(),
+                serde_dynamo::to_attribute_value(&endpoint).map_err(StoreError::format)?,
+            )]);
+            let merged = merge::keep_unknown(&stored, &known, changed).remove("endpoint");
+            let mut condition = as_read(Condition::none(), Some(&before))
+                .bind(":endpoint", merged.ok_or_else(|| StoreError::format("it has no endpoint"))?);
+            let (key, has_moved, mut update) =
+                (item::key_of(&stored), endpoint.url != before.url, "SET #endpoint = :endpoint");
+            if has_moved && key.pk == keys::members(room) {
+                update = "SET #endpoint = :endpoint, #consecutive_perm_failures = :zero, #streak = #streak + :one REMOVE #counted, #counted_at";
+                condition = condition.bind(":zero", number(0)).bind(":one", number(1));
+            }
+            Ok(self.update(key, update, condition).await?.then_some(Some(endpoint)))
+        };
+        self.retrier.until_won("changing a member's endpoint", attempt).await
+    }
+
+    /// The item that holds the endpoint, the endpoint, and what this release knows of that item.
+    async fn stored_endpoint(
+        &self,
+        room: &RoomName,
+        key: &MemberKey,
+    ) -> Result<Option<(Item, Endpoint, Item)>, StoreError> {
+        if let Some(stored) = self.get_item(keys::member(room, key)).await? {
+            let member: Member = item::decode(stored.clone())?;
+            let known = item::attributes(&member)?;
+            return Ok(member.endpoint.map(|endpoint| (stored, endpoint, known)));
+        }
+        let Some(stored) = self.get_item(keys::removal(room, key)).await? else { return Ok(None) };
+        let removal: Removal = item::decode(stored.clone())?;
+        let (known, is_automatic) = (item::attributes(&removal)?, removal.is_automatic());
+        Ok(removal.endpoint.filter(|_| is_automatic).map(|endpoint| (stored, endpoint, known)))
+    }
+}

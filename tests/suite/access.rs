@@ -1,0 +1,104 @@
+//! Who may take part in an open, an announce and a private room.
+
+use postroom_core::posta::payload::PayloadJson;
+use serde_json::{Value, json};
+
+use crate::harness::{World, seconds};
+
+async fn world_with(access: &str) -> World {
+    let world = World::new().await;
+    world
+        .cli(&[
+            "rooms",
+            "update",
+            "feedback",
+            "--access",
+            access,
+            "--name",
+            "Acme Ltd",
+            "--about",
+            "Their invoices",
+        ])
+        .await
+        .text();
+    world.clock.advance(seconds(2));
+    world
+}
+
+#[tokio::test]
+async fn anyone_joins_an_announce_room_but_only_authors_and_tokens_post_texts() {
+    let world = world_with("announce").await;
+    let ([reader], editor, stranger) =
+        (world.members(["reader"]).await, world.peer("editor"), world.peer("stranger"));
+    world.cli(&["members", "add", "feedback", "--posta", "editor.example.net", "--author"]).await.text();
+    for peer in [&reader, &stranger] {
+        world.post(peer, &PayloadJson::text("me too")).await.assert_refused(403, "forbidden", "authors");
+    }
+    world.broadcast(&editor, "news").await;
+    world.publish("posta.text", json!({"text": "more news"})).await;
+    world.settle().await;
+    assert_eq!(
+        (reader.texts(), world.member_count().await),
+        (vec!["news".to_owned(), "more news".to_owned()], 2)
+    );
+    assert!(world.get("text/html").await.body.contains("Only the room’s authors can post"));
+
+    world.cli(&["members", "update", "feedback", "reader.example.net", "--author"]).await.text();
+    world.say(&reader, "now I may").await;
+    world.cli(&["members", "update", "feedback", "reader.example.net", "--no-author"]).await.text();
+    world.post(&reader, &PayloadJson::text("again")).await.assert_refused(403, "forbidden", "authors");
+    world.leave(&reader).await;
+}
+
+#[tokio::test]
+async fn a_private_room_refuses_a_stranger_without_fetching_anything_and_shows_nothing() {
+    let world = world_with("private").await;
+    let [alice, bob, stranger] = ["alice", "bob", "stranger"].map(|name| world.peer(name));
+    for payload in [PayloadJson::join(), PayloadJson::text("let me in"), PayloadJson::leave()] {
+        world.post(&stranger, &payload).await.assert_refused(403, "forbidden", "private");
+    }
+    assert_eq!(stranger.fetches(), 0);
+
+    for peer in [&alice, &bob] {
+        world
+            .api("POST /rooms/feedback/members", json!({"kind": "posta", "url": peer.url}))
+            .await
+            .json_of(201);
+    }
+    world.broadcast(&alice, "between us").await;
+    assert_eq!(bob.texts(), ["between us"]);
+    world.get("text/html").await.assert_refused(404, "not-found", "no page");
+    let document = world.get("application/posta+json").await.json();
+    assert_eq!(document.as_object().unwrap().keys().collect::<Vec<_>>(), ["keys", "kind", "url"]);
+
+    world.leave(&bob).await;
+    world.post(&bob, &PayloadJson::join()).await.assert_refused(403, "forbidden", "private");
+}
+
+#[tokio::test]
+async fn a_room_that_has_just_become_private_lets_nobody_in_through_ingests_cache() {
+    let world = World::new().await;
+    world.members(["alice"]).await;
+    world.cli(&["rooms", "update", "feedback", "--access", "private"]).await.text();
+    world.post(&world.peer("late"), &PayloadJson::join()).await.assert_refused(403, "forbidden", "private");
+}
+
+#[tokio::test]
+async fn the_cli_makes_open_rooms_and_the_api_private_ones_which_keep_30_days_and_hold_3() {
+    let world = World::new().await;
+    let settings = |room: Value| json!([room["access"], room["keep_seconds"], room["hold_seconds"]]);
+    let by_api = async |fields| settings(world.api("POST /rooms", fields).await.json_of(201));
+    let by_cli = async |args: &[&str]| settings(world.cli_json(&[&["rooms", "create"], args].concat()).await);
+    assert_eq!(by_cli(&["a"]).await, json!(["open", null, null]));
+    assert_eq!(by_cli(&["b", "--access", " Private"]).await, json!(["private", 2_592_000, 259_200]));
+    assert_eq!(
+        by_cli(&["c", "--access", "private", "--keep", "1d"]).await,
+        json!(["private", 86_400, 86_400])
+    );
+    assert_eq!(by_api(json!({"room": "d"})).await, json!(["private", 2_592_000, 259_200]));
+    assert_eq!(
+        by_api(json!({"room": "e", "keep_seconds": null, "hold_seconds": null})).await,
+        json!(["private", null, null])
+    );
+    assert_eq!(by_api(json!({"room": "f", "access": "announce"})).await, json!(["announce", null, null]));
+}

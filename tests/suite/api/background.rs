@@ -1,0 +1,97 @@
+//! Work that outlasts its request.
+
+use postroom_core::url::ParticipantUrl;
+use postroom_stack::Function;
+use serde_json::{Value, json};
+
+use crate::harness::faults::{AwsFault, DENIED, THROTTLED};
+use crate::harness::tap::ALWAYS;
+use crate::harness::{World, seconds, url};
+
+fn crowd(size: usize) -> Vec<ParticipantUrl> {
+    (0..size).map(|index| url(&format!("https://crowd.example.net/{index:04}"))).collect()
+}
+
+/// The first invocation fails half-way, and the stream brings its record again.
+async fn work_with_a_crash(world: &World, operation: &'static str) {
+    world.tap.inject(Function::Api, operation, AwsFault::AppliedThen500, 1);
+    world.tap.inject(Function::Api, operation, DENIED, ALWAYS);
+    assert!(!world.work_in_background().await);
+    world.tap.mend();
+    assert!(world.work_in_background().await);
+    assert!(!json!(world.stack.items().await).to_string().contains("work#"));
+}
+
+#[tokio::test]
+async fn a_long_resend_goes_on_in_the_background() {
+    let world = World::new().await;
+    for number in 0..130 {
+        world.publish("a", number).await;
+        world.clock.advance(seconds(1));
+    }
+    world.settle().await;
+    let hook = world.endpoint("hook").await;
+    let answer =
+        world.api(&format!("POST {}/resend", hook.path), json!({"since": "2000-01-01"})).await.json_of(202);
+    assert_eq!(answer, json!({"queued": 100, "finished": false}));
+    work_with_a_crash(&world, "PutItem").await;
+    world.settle().await;
+    let mut arrived = hook.take_data();
+    arrived.sort_by_key(Value::as_u64);
+    assert_eq!(arrived, Vec::from_iter(0..130));
+}
+
+#[tokio::test]
+async fn a_replay_in_a_large_room_goes_on_in_the_background() {
+    let world = World::new().await;
+    let post = world.publish("posta.text", json!({"text": "hello"})).await;
+    world.settle().await;
+    world.stack.table.seed_members(&world.room, &crowd(1_060)).await.unwrap();
+    let answer =
+        world.api(&format!("POST /rooms/feedback/posts/{post}/replay"), Value::Null).await.json_of(202);
+    assert_eq!((answer["queued"].as_array().unwrap().len(), &answer["finished"]), (1_000, &json!(false)));
+    work_with_a_crash(&world, "DeleteItem").await;
+    let mut queued: Vec<_> = world
+        .take_jobs()
+        .await
+        .into_iter()
+        .flat_map(|(_, job)| job.members)
+        .map(|member| member.key)
+        .collect();
+    queued.sort();
+    queued.dedup();
+    assert_eq!(queued, crowd(1_060));
+}
+
+#[tokio::test]
+async fn a_deleted_room_is_gone_at_once_its_jobs_end_quietly_and_what_it_stored_follows() {
+    let world = World::new().await;
+    let ([alice, lost], hook) = (world.members(["alice", "lost"]).await, world.endpoint("hook").await);
+    lost.answer_always(404);
+    hook.answer_always(503);
+    for _ in 0..4 {
+        world.say(&alice, "hello").await;
+        world.publish("a", 1).await;
+        world.pass(seconds(6)).await;
+    }
+    world.api("POST /rooms/feedback/bans", json!({"url": "troll.example.net"})).await.json_of(201);
+    world.stack.table.seed_members(&world.room, &crowd(40)).await.unwrap();
+
+    // The waits before these retries use up the request's time.
+    world.tap.inject(Function::Api, "Query", THROTTLED, 3);
+    world.api("DELETE /rooms/feedback", Value::Null).await.json_of(202);
+    world.api("GET /rooms/feedback", Value::Null).await.assert_error(404, "no room");
+    world.api("POST /rooms", json!({"room": "feedback"})).await.assert_error(409, "still being deleted");
+    assert_eq!((world.get("*/*").await.status, world.api_list("/rooms?").await.len()), (404, 0));
+    assert_eq!(world.cli_json(&["status"]).await["rooms"][0]["unfinished"], json!([{"task": "delete"}]));
+
+    hook.take_requests();
+    world.settle().await;
+    work_with_a_crash(&world, "TransactWriteItems").await;
+    let mut left = world.stack.items().await;
+    left.retain(|item| {
+        !["tokens", "rate#"].iter().any(|other| item["pk"]["S"].as_str().unwrap().starts_with(other))
+    });
+    assert_eq!((left, hook.take_requests().len()), (Vec::new(), 0));
+    assert_eq!(world.api("POST /rooms", json!({"room": "feedback"})).await.json_of(201)["members"], 0);
+}

@@ -1,0 +1,124 @@
+//! Every route, with every kind of token.
+
+use std::collections::BTreeSet;
+
+use postroom_core::token::{Scope, TokenSecret};
+use serde_json::{Value, json};
+
+use crate::harness::{World, seconds};
+
+/// The statuses for no token, a revoked one, a `publish` token, another room's `admin` token, and the room's own.
+type Statuses = [u16; 5];
+
+const fn for_admins(own_room: u16) -> Statuses {
+    [401, 401, 403, 403, own_room]
+}
+
+const MEMBER: &str = r#"{"url":"https://new.example.net"}"#;
+
+/// In an order in which each leaves what the next needs.
+const ROUTES: [(&str, &str, Statuses); 27] = [
+    ("GET /api/v1/openapi.json", "", [200; 5]),
+    ("POST /{room}", r#"{"type":"a"}"#, [401, 401, 202, 403, 202]),
+    ("GET /api/v1/rooms", "", [401, 401, 403, 200, 200]),
+    ("POST /api/v1/rooms", r#"{"room":"new"}"#, for_admins(403)),
+    ("GET /api/v1/rooms/{room}", "", for_admins(200)),
+    ("PATCH /api/v1/rooms/{room}", r#"{"about":"changed"}"#, for_admins(200)),
+    ("GET /api/v1/rooms/{room}/members", "", for_admins(200)),
+    ("POST /api/v1/rooms/{room}/members", MEMBER, for_admins(201)),
+    ("GET /api/v1/rooms/{room}/members/{member}", "", for_admins(200)),
+    ("PATCH /api/v1/rooms/{room}/members/{member}", r#"{"types":["a"]}"#, for_admins(200)),
+    ("GET /api/v1/rooms/{room}/members/{member}/secret", "", for_admins(200)),
+    ("POST /api/v1/rooms/{room}/members/{member}/secret/rotate", "", for_admins(200)),
+    ("POST /api/v1/rooms/{room}/members/{member}/test", "", for_admins(200)),
+    ("POST /api/v1/rooms/{room}/members/{member}/restore", "", for_admins(409)),
+    ("POST /api/v1/rooms/{room}/members/{member}/resend", r#"{"since":"1h"}"#, for_admins(202)),
+    ("GET /api/v1/rooms/{room}/members/{member}/deliveries", "", for_admins(200)),
+    ("DELETE /api/v1/rooms/{room}/members/{member}", "", for_admins(204)),
+    ("GET /api/v1/rooms/{room}/posts", "", for_admins(200)),
+    ("GET /api/v1/rooms/{room}/posts/{post}", "", for_admins(200)),
+    ("PATCH /api/v1/rooms/{room}/posts/{post}", r#"{"hidden":true}"#, for_admins(200)),
+    ("GET /api/v1/rooms/{room}/posts/{post}/deliveries", "", for_admins(200)),
+    ("POST /api/v1/rooms/{room}/posts/{post}/replay", "", for_admins(202)),
+    ("DELETE /api/v1/rooms/{room}/posts/{post}", "", for_admins(204)),
+    ("POST /api/v1/rooms/{room}/bans", r#"{"host":"spam.example"}"#, for_admins(201)),
+    ("GET /api/v1/rooms/{room}/bans", "", for_admins(200)),
+    ("DELETE /api/v1/rooms/{room}/bans?host=spam.example", "", for_admins(204)),
+    ("DELETE /api/v1/rooms/{room}", "", for_admins(204)),
+];
+
+#[tokio::test]
+async fn every_route_has_a_row_and_refuses_each_token_that_it_should() {
+    let world = World::new().await;
+    let document = world.api_get("/openapi.json").await;
+    let methods = |(path, item): (&String, &Value)| -> Vec<String> {
+        item.as_object().unwrap().keys().map(|method| format!("{} {path}", method.to_uppercase())).collect()
+    };
+    let served: BTreeSet<String> = document["paths"].as_object().unwrap().iter().flat_map(methods).collect();
+    assert_eq!(served, ROUTES.iter().map(|(line, ..)| line.split('?').next().unwrap().to_owned()).collect());
+
+    world.api("POST /rooms", json!({"room": "other"})).await.json_of(201);
+    let (hook, post) = (world.endpoint("hook").await, world.publish("a", 1).await);
+    let revoked = world.token(Scope::Admin, None).await;
+    world.stack.ops.revoke_token(revoked.parse::<TokenSecret>().unwrap().id().clone()).await.unwrap();
+    let tokens = [
+        None,
+        Some(revoked),
+        Some(world.token(Scope::Publish, None).await),
+        Some(world.token(Scope::Admin, Some("other")).await),
+        Some(world.token(Scope::Admin, Some("feedback")).await),
+    ];
+    for (route, body, statuses) in ROUTES {
+        let line = route
+            .replace("{room}", "feedback")
+            .replace("{member}", &hook.id)
+            .replace("{post}", post.as_str());
+        let before = world.stack.items().await;
+        for (index, (token, status)) in tokens.iter().zip(statuses).enumerate() {
+            if index == 4 && statuses[..4].iter().all(|&status| status >= 400) {
+                assert_eq!(
+                    world.stack.items().await,
+                    before,
+                    "{route} changed something for a token that it refused"
+                );
+            }
+            let request = token
+                .iter()
+                .fold(world.request(&line).body(body), |request, token| request.bearer_auth(token));
+            let answer = world.answer(request).await;
+            assert_eq!(answer.status, status, "{route} with token {index}: {}", answer.body);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_token_for_one_room_learns_of_no_other_and_does_not_open_a_later_room_of_the_same_name() {
+    let world = World::new().await;
+    world.api("POST /rooms", json!({"room": "acme", "notices": "feedback"})).await.json_of(201);
+    let token = world.token(Scope::Admin, Some("acme")).await;
+    let call = async |line: &str, body: &'static str| {
+        world.answer(world.request(line).bearer_auth(&token).body(body)).await
+    };
+    let listed = call("GET /api/v1/rooms", "").await;
+    assert!(
+        listed.json_of(200)["items"][0]["room"] == "acme" && !listed.body.contains("feedback"),
+        "{listed:?}"
+    );
+    for line in ["GET /api/v1/rooms/{}", "POST /{}?type=a"] {
+        let [real, unknown] = [
+            call(&line.replace("{}", "feedback"), "{}").await,
+            call(&line.replace("{}", "nowhere"), "{}").await,
+        ];
+        assert_eq!(real.json_of(403), unknown.json_of(403));
+    }
+    for body in [r#"{"notices":"feedback"}"#, r#"{"notices":"nowhere"}"#, r#"{"notices":null}"#] {
+        call("PATCH /api/v1/rooms/acme", body).await.assert_error(403, "cannot change `notices`");
+    }
+
+    world.api("DELETE /rooms/acme", Value::Null).await.json_of(204);
+    world.clock.advance(seconds(1));
+    world.api("POST /rooms", json!({"room": "acme"})).await.json_of(201);
+    call("GET /api/v1/rooms/acme", "").await.assert_error(403, "another room");
+    call("POST /acme?type=a", "{}").await.assert_error(403, "another room");
+    assert_eq!(call("GET /api/v1/rooms", "").await.json_of(200), json!({"items": [], "next": null}));
+}
