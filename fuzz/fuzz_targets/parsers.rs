@@ -9,9 +9,12 @@ use postroom_core::delivery::schedule::parse_retry_after;
 use postroom_core::posta::actor::ActorDocument;
 use postroom_core::posta::envelope::{Envelope, signature_from};
 use postroom_core::posta::refusal::Code;
+use postroom_core::publication::Publication;
 use postroom_core::text::{needs_escaping, one_line};
 use postroom_core::time::Timestamp;
+use postroom_core::token::TokenSecret;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_core::webhook::url::WebhookUrl;
 
 const REACH: UrlPolicy = UrlPolicy::PublicAndLoopback;
 
@@ -26,9 +29,13 @@ fuzz_target!(|bytes: &[u8]| {
         assert!(!refusal.message.contains(needs_escaping), "{refusal:?}");
     }
     let _ = (ActorDocument::parse(bytes, &room), Code::in_body(bytes), signature_from([bytes]));
+    let _ = Publication::parse(bytes, None, None);
 
     let Ok(text) = std::str::from_utf8(bytes) else { return };
-    let _ = (parse_retry_after(text, Timestamp::EPOCH), text.parse::<Domain>());
+    let _ = (parse_retry_after(text, Timestamp::EPOCH), text.parse::<Domain>(), text.parse::<TokenSecret>());
+    if let Ok(url) = WebhookUrl::parse(text, UrlPolicy::Public) {
+        assert_eq!(url::Url::parse(url.expose()).unwrap().domain(), Some(url.host().as_str()));
+    }
     assert!(!one_line(text).contains(needs_escaping));
     if let Ok(job) = Message::decode(text) {
         assert_eq!(Message::decode(&job.encode()).unwrap(), job);

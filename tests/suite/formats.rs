@@ -173,7 +173,7 @@ async fn write_webhooks(world: &World) {
             "--name",
             "shop",
             "--expires",
-            "1y",
+            "200y",
         ])
         .await;
     let fields =
@@ -182,7 +182,7 @@ async fn write_webhooks(world: &World) {
         world.endpoint_with("acme", "kept", fields).await,
         world.endpoint_with("acme", "lost", json!({})).await,
     );
-    let rotated = world.api(&format!("POST {}/secret/rotate", kept.path), Value::Null).await.json_of(200);
+    world.api(&format!("POST {}/secret/rotate", kept.path), Value::Null).await.json_of(200);
     lost.answer_always(Reply::code(404, "nothing here"));
     for body in
         [r#"{"type":"invoice.paid"}"#, r#"{"type":"posta.text","data":{"text":"hi"}}"#, r#"{"type":"other"}"#]
@@ -197,19 +197,6 @@ async fn write_webhooks(world: &World) {
         .await
         .json_of(204);
     world.stack.ops.delete_room(&"gone".parse().unwrap()).await.unwrap();
-    if std::env::var("WRITE").is_ok() {
-        let items: Vec<String> = world
-            .stack
-            .items()
-            .await
-            .into_iter()
-            .filter(|item| !item.to_string().contains("feedback"))
-            .map(|item| format!("{item}\n"))
-            .collect();
-        std::fs::write(fixture("../v2/webhooks.jsonl"), items.concat()).unwrap();
-        let known = json!({"token": token["token"], "rotated_secret": rotated["secret"]});
-        std::fs::write(fixture("../v2/webhook-keys.jsonl"), format!("{known}\n")).unwrap();
-    }
 }
 
 #[tokio::test]
