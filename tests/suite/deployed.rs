@@ -173,12 +173,26 @@ async fn doctor_warns_when_a_room_is_too_big_for_the_accounts_limit() {
     deployed.world.stack.table.seed_members(&deployed.world.room, &members).await.unwrap();
     assert!(deployed.doctor_on("concurrency").await.starts_with("ok"));
 
+    // A webhook member fetches no keys, so it is not among the 31.
+    deployed.world.endpoint("hook").await;
     deployed.account.lock().concurrency_limit = 10;
     let warning = deployed.doctor_on("concurrency").await;
     assert!(
         warning.starts_with("WARNING") && warning.contains("about 30 members, and feedback has 31"),
         "{warning}"
     );
+}
+
+#[tokio::test]
+async fn tokens_and_notices_are_refused_while_the_template_is_old_although_the_functions_are_new() {
+    let deployed = Deployed::new().await;
+    deployed.run(&["rooms", "create", "ops"]).await.text();
+    deployed.account.lock().outputs.retain(|(key, _)| *key != "Formats");
+    for command in
+        ["tokens create --scope publish", "rooms update feedback --notices ops", "publish feedback --text hi"]
+    {
+        deployed.run(&command.split(' ').collect::<Vec<_>>()).await.assert_fails_with("sam deploy");
+    }
 }
 
 #[tokio::test]

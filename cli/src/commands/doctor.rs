@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use aws_sdk_lambda::operation::get_event_source_mapping::GetEventSourceMappingOutput as Trigger;
 use postroom_core::format::Formats;
+use postroom_ops::Ops;
 use postroom_ops::capacity::Capacity;
 use postroom_ops::checks::{Check, Finding};
 use postroom_ops::rooms::RoomDetails;
@@ -30,7 +31,7 @@ pub async fn run(operator: &Operator) -> Result<()> {
     let mut checks = operator.ops.check_rooms(&client.map_err(|error| anyhow!(error))?).await?;
     let rooms = operator.ops.list_rooms().await?;
     match &operator.deployment {
-        Some(deployment) => checks.extend(check_deployment(deployment, &rooms).await),
+        Some(deployment) => checks.extend(check_deployment(&operator.ops, deployment, &rooms).await?),
         None => note("A local stack has no triggers to check: `postroom dev` polls for as long as it runs."),
     }
     for RoomDetails { room, unfinished, .. } in &rooms {
@@ -45,7 +46,7 @@ pub async fn run(operator: &Operator) -> Result<()> {
     printed
 }
 
-async fn check_deployment(deployment: &Deployment, rooms: &[RoomDetails]) -> Vec<Check> {
+async fn check_deployment(ops: &Ops, deployment: &Deployment, rooms: &[RoomDetails]) -> Result<Vec<Check>> {
     let (mut checks, mut deliver_instances) = (Vec::new(), 0);
     let optional = Some("WorkTrigger").filter(|name| deployment.output(name).is_ok());
     for name in ["StreamTrigger", "JobTrigger", "RetryTrigger"].into_iter().chain(optional) {
@@ -56,11 +57,11 @@ async fn check_deployment(deployment: &Deployment, rooms: &[RoomDetails]) -> Vec
     }
     checks.extend(FunctionReport::of_all(deployment).await.into_iter().map(check_function));
     let capacity = match account_limit(deployment).await {
-        Ok(account_limit) => Capacity { account_limit, deliver_instances }.check(rooms),
+        Ok(account_limit) => ops.check_capacity(Capacity { account_limit, deliver_instances }, rooms).await?,
         Err(error) => Err(format!("the account's Lambda limit cannot be read: {error:#}")),
     };
     checks.push(Check::advisory("concurrency", capacity));
-    checks
+    Ok(checks)
 }
 
 async fn look_up_trigger(deployment: &Deployment, name: &str) -> Result<Trigger> {

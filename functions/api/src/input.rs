@@ -11,7 +11,7 @@ use crate::error::{ApiError, Result};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 
-/// A JSON object, whatever the content type says. No body at all is an empty one.
+/// A JSON object, whatever the content type says. No body at all is an empty one. No query goes with it.
 pub struct Body<T>(pub T);
 
 pub struct Query<T>(pub T);
@@ -20,7 +20,9 @@ impl<T: DeserializeOwned> FromRequest<()> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &()) -> Result<Self> {
-        let bytes = to_bytes(request.into_body(), MAX_BODY_BYTES).await;
+        let (mut parts, body) = request.into_parts();
+        Query::<NoFields>::from_request_parts(&mut parts, &()).await?;
+        let bytes = to_bytes(body, MAX_BODY_BYTES).await;
         let bytes = bytes.map_err(|_| {
             ErrorKind::TooLarge.because(format!("the body has more than {MAX_BODY_BYTES} bytes"))
         })?;

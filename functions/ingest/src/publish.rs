@@ -1,4 +1,4 @@
-//! A POST with a token. Nothing is read of its body before the token has been checked.
+//! A POST with a token.
 
 use lambda_http::Request;
 use lambda_http::http::Method;

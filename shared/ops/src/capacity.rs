@@ -1,11 +1,14 @@
 //! Whether an account's Lambda limit is enough for a stack's rooms.
 //!
-//! Each member may fetch the room's keys from ingest when a post arrives. One that is throttled
+//! Each Posta member may fetch the room's keys from ingest when a post arrives. One that is throttled
 //! while it does may answer 401, which can count against it.
 
+use postroom_core::ids::RoomName;
 use postroom_outbound::MAX_CALLS;
 
 use crate::checks::Finding;
+use crate::error::Result;
+use crate::ops::Ops;
 use crate::rooms::RoomDetails;
 
 /// Lambda's cap on synchronous calls, for each unit of concurrency.
@@ -32,15 +35,17 @@ impl Capacity {
         members.min(self.deliver_instances * MAX_CALLS as u64 * CALLS_A_SECOND) <= self.fetches_a_second()
     }
 
-    pub fn check(self, rooms: &[RoomDetails]) -> Finding {
+    /// Each room comes with the number of its Posta members.
+    fn check(self, rooms: &[(&RoomName, u64)]) -> Finding {
         let (limit, fetches) = (self.account_limit, self.fetches_a_second());
-        let too_big = rooms.iter().filter(|room| !self.fits(room.members)).max_by_key(|room| room.members);
+        let too_big =
+            rooms.iter().filter(|(_, members)| !self.fits(*members)).max_by_key(|(_, members)| members);
         let remedy = "ask AWS for a higher limit, or lower DeliverConcurrency";
         match too_big {
             _ if fetches == 0 => {
                 Err(format!("deliver alone can use up the account's Lambda limit of {limit}; {remedy}"))
             }
-            Some(RoomDetails { room, members, .. }) => Err(format!(
+            Some((room, members)) => Err(format!(
                 "the account's Lambda limit of {limit} is enough for rooms of about {fetches} members, and {room} has {members}; {remedy}"
             )),
             None if self.fits(u64::MAX) => {
@@ -50,6 +55,16 @@ impl Capacity {
                 "the account's Lambda limit of {limit} is enough for rooms of about {fetches} members"
             )),
         }
+    }
+}
+
+impl Ops {
+    pub async fn check_capacity(&self, capacity: Capacity, rooms: &[RoomDetails]) -> Result<Finding> {
+        let mut large = Vec::new();
+        for RoomDetails { room, members, .. } in rooms.iter().filter(|room| !capacity.fits(room.members)) {
+            large.push((room, members.saturating_sub(self.webhook_members(room).await?.len() as u64)));
+        }
+        Ok(capacity.check(&large))
     }
 }
 

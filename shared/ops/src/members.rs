@@ -116,22 +116,11 @@ impl Ops {
             let url = address.expose_url();
             key.is_webhook() && (url == typed || url.split_once("://").is_some_and(|(_, rest)| rest == typed))
         };
-        let (mut found, mut after) = (Vec::new(), None);
-        loop {
-            let (members, next) = self.table.members_after(&room.name, after, WEBHOOK_PAGE).await?;
-            // Webhook members sort first.
-            after = next.filter(|_| members.keys().all(MemberKey::is_webhook));
-            found.extend(
-                members
-                    .readable
-                    .into_iter()
-                    .filter(|member| is_there(&member.key, member.address()))
-                    .map(|member| member.key),
-            );
-            if after.is_none() {
-                break;
-            }
-        }
+        let members = self.webhook_members(&room.name).await?.into_iter();
+        let mut found: Vec<_> = members
+            .filter(|member| is_there(&member.key, member.address()))
+            .map(|member| member.key)
+            .collect();
         if found.is_empty() {
             let removals = self.table.removals(&room.name).await?.into_iter().filter(Removal::is_automatic);
             found.extend(
@@ -141,6 +130,19 @@ impl Ops {
             );
         }
         Ok(found)
+    }
+
+    /// They sort first, so no more than a page of Posta members is read.
+    pub(crate) async fn webhook_members(&self, room: &RoomName) -> Result<Vec<Member>> {
+        let (mut found, mut after) = (Vec::new(), None);
+        loop {
+            let (members, next) = self.table.members_after(room, after, WEBHOOK_PAGE).await?;
+            after = next.filter(|_| members.keys().all(MemberKey::is_webhook));
+            found.extend(members.readable.into_iter().filter(|member| member.key.is_webhook()));
+            if after.is_none() {
+                return Ok(found);
+            }
+        }
     }
 
     pub(crate) async fn details_of_each(

@@ -163,6 +163,8 @@ async fn a_bad_request_is_refused_by_name_and_nothing_is_stored() {
         (&rotate, json!({"overlap_seconds": u64::MAX}), 400, "30 days"),
         (&format!("POST {}/resend", hook.path), json!({"since": "yesterday-ish"}), 400, "`since`"),
         ("POST /rooms/feedback/bans", json!({}), 400, "either `url` or `host`"),
+        (&format!("POST {}/restore?catch_up=true", hook.path), Value::Null, 400, "unknown field `catch_up`"),
+        ("DELETE /rooms/feedback?dry_run=1", Value::Null, 400, "unknown field `dry_run`"),
         ("GET /rooms?limit=0", Value::Null, 400, "limit"),
         ("GET /rooms?limt=5", Value::Null, 400, "unknown field `limt`"),
         ("GET /rooms?cursor=abc", Value::Null, 400, "`cursor` is malformed"),

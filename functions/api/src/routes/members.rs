@@ -19,7 +19,7 @@ use utoipa_axum::routes;
 
 use crate::caller::{InRoom, OfMember};
 use crate::error::{InField, Result};
-use crate::input::{Body, Query};
+use crate::input::{Body, NoFields, Query};
 use crate::paging::{List, Paging};
 
 pub fn routes() -> OpenApiRouter {
@@ -222,7 +222,7 @@ async fn add_member(
 
 /// Show a member, also one that was removed and can be restored
 #[utoipa::path(get, path = "/api/v1/rooms/{room}/members/{member}", tag = "members", responses((status = OK, description = "The member", body = Member)))]
-async fn get_member(OfMember(caller, room, member): OfMember) -> Result<Json<Member>> {
+async fn get_member(OfMember(caller, room, member): OfMember, _: Query<NoFields>) -> Result<Json<Member>> {
     Ok(Json(caller.ops.show_member(&room, &member).await?.into()))
 }
 
@@ -239,14 +239,14 @@ async fn update_member(
 
 /// Delete a member for good
 #[utoipa::path(delete, path = "/api/v1/rooms/{room}/members/{member}", tag = "members", responses((status = NO_CONTENT, description = "The member is gone")))]
-async fn delete_member(OfMember(caller, room, member): OfMember) -> Result<StatusCode> {
+async fn delete_member(OfMember(caller, room, member): OfMember, _: Query<NoFields>) -> Result<StatusCode> {
     caller.ops.remove_member(&room, member).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Show a webhook member's secret
 #[utoipa::path(get, path = "/api/v1/rooms/{room}/members/{member}/secret", tag = "members", responses((status = OK, description = "The secret", body = Secret)))]
-async fn get_secret(OfMember(caller, room, member): OfMember) -> Result<Json<Secret>> {
+async fn get_secret(OfMember(caller, room, member): OfMember, _: Query<NoFields>) -> Result<Json<Secret>> {
     Ok(Json(caller.ops.member_secret(&room, &member).await?))
 }
 

@@ -85,7 +85,7 @@ async fn list_posts(
 
 /// Show a post, with an event's body
 #[utoipa::path(get, path = "/api/v1/rooms/{room}/posts/{post}", tag = "posts", responses((status = OK, description = "The post", body = PostDetails)))]
-async fn get_post(OfPost(_, post): OfPost) -> Json<PostDetails> {
+async fn get_post(OfPost(_, post): OfPost, _: Query<NoFields>) -> Json<PostDetails> {
     Json(PostDetails::with_body(&post))
 }
 
@@ -104,7 +104,7 @@ async fn update_post(
     (status = NO_CONTENT, description = "The post is deleted"),
     (status = ACCEPTED, description = "The post is gone, and its records are being deleted"),
 ))]
-async fn delete_post(OfPost(caller, post): OfPost) -> Result<StatusCode> {
+async fn delete_post(OfPost(caller, post): OfPost, _: Query<NoFields>) -> Result<StatusCode> {
     caller.work(&post.room, caller.ops.delete_post(&post).await?, StatusCode::NO_CONTENT).await
 }
 

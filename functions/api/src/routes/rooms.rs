@@ -17,7 +17,7 @@ use utoipa_axum::routes;
 
 use crate::caller::{Caller, InAnyRoom, InRoom};
 use crate::error::{ApiError, InField, Result};
-use crate::input::{Body, Query, nullable};
+use crate::input::{Body, NoFields, Query, nullable};
 use crate::paging::{List, Paging};
 
 pub fn routes() -> OpenApiRouter {
@@ -144,7 +144,7 @@ async fn create_room(
 
 /// Show a room
 #[utoipa::path(get, path = "/api/v1/rooms/{room}", tag = "rooms", responses((status = OK, description = "The room", body = RoomDetails)))]
-async fn get_room(InRoom(caller, room): InRoom) -> Result<Json<RoomDetails>> {
+async fn get_room(InRoom(caller, room): InRoom, _: Query<NoFields>) -> Result<Json<RoomDetails>> {
     Ok(Json(show(&caller, room).await?))
 }
 
@@ -182,7 +182,7 @@ async fn update_room(
     (status = NO_CONTENT, description = "The room is deleted"),
     (status = ACCEPTED, description = "The room is gone, and what it stored is being deleted"),
 ))]
-async fn delete_room(InAnyRoom(caller, room): InAnyRoom) -> Result<StatusCode> {
+async fn delete_room(InAnyRoom(caller, room): InAnyRoom, _: Query<NoFields>) -> Result<StatusCode> {
     caller.ops.delete_room(&room.name).await?;
     caller.work(&room.name, Work::Tasks, StatusCode::NO_CONTENT).await
 }
