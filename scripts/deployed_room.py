@@ -175,6 +175,11 @@ def check_webhooks(operator: Operator) -> None:
     assert sorted(json.loads(endpoint.next().body)["data"]["id"] for _ in range(3)) == [1, 2, 3]
     print("ok: the API restores a removed member, and its background work catches it up")
 
+    visitor = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
+    with visitor.open(curl(f"{rooms}/acme/portal", admin, "-d", "{}")["url"]) as page:
+        assert "key=" not in page.url and endpoint.url in page.read().decode()
+    print("ok: a link opens the portal, through the gateway's handling of cookies")
+
 
 def check_logs(stack: str, post: str) -> None:
     def lines() -> list[dict[str, Any]]:

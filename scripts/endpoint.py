@@ -25,6 +25,7 @@ class Endpoint(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), EndpointHandler)
         self.url = f"http://127.0.0.1:{self.server_port}/in?key=1"
         self.status = 204
+        self.body = b""
         self.arrivals: queue.Queue[Arrival] = queue.Queue()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -39,7 +40,14 @@ class EndpointHandler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         self.send_response(self.server.status)
         self.end_headers()
+        self.wfile.write(self.server.body)
         self.server.arrivals.put(Arrival(self.path, dict(self.headers), body))
+
+    def do_GET(self) -> None:
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.end_headers()
+        self.wfile.write(self.server.body)
 
     def log_message(self, format: str, *args: object) -> None:
         pass

@@ -63,8 +63,7 @@ def check_in_python() -> None:
     print("ok: standardwebhooks and svix verify in Python")
 
 
-def has_answered(member: str, post: str, status: int | None) -> bool:
-    """No status is on record for a success."""
+def has_answered(member: str, post: str, status: int) -> bool:
     attempts = [row["attempts"] for row in postroom("deliveries", "acme", post) if row["id"] == member]
     return bool(attempts) and attempts[0][0]["status"] == status
 
@@ -74,9 +73,9 @@ def check_in_javascript() -> None:
     member = next(row["id"] for row in postroom("members", "list", "acme") if row["url"].endswith("/js"))
     known = postroom("members", "secret", "acme", member)["secret"]
     for what, rotation, status in [
-        ("with the old secret in a rotation", [], None),
+        ("with the old secret in a rotation", [], 204),
         ("nothing once that has ended", ["--overlap", "0"], 400),
-        ("with the new secret, brought along, in a rotation", ["--secret", known], None),
+        ("with the new secret, brought along, in a rotation", ["--secret", known], 204),
     ]:
         postroom("members", "rotate-secret", "acme", member, *rotation)
         eventually(f"JavaScript verifies {what}", partial(has_answered, member, publish("acme"), status))

@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, anyhow};
 use clap::Args;
-use postroom_core::ids::{PostId, RoomName};
-use postroom_core::time::Timestamp;
+use postroom_core::ids::RoomName;
+use postroom_core::time::{Timestamp, parse_duration};
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_stack::data_dir::DataDir;
 
@@ -74,8 +74,8 @@ impl FromStr for RoomArg {
 #[derive(Debug, Args)]
 pub struct PostArg {
     pub room: RoomArg,
-    /// The post's id, from `posts list` or the logs
-    pub post: PostId,
+    /// The post's id, or the start of it, from `posts list` or the logs
+    pub post: String,
 }
 
 /// Loopback URLs are taken whatever the stack permits now, since it may hold members from when it did.
@@ -88,7 +88,7 @@ pub fn public_url(typed: &str) -> Result<ParticipantUrl> {
 }
 
 pub fn duration(typed: &str) -> Result<Duration> {
-    humantime::parse_duration(typed.trim()).map_err(|_| anyhow!("give a duration such as 30m, 12h or 90d"))
+    parse_duration(typed).ok_or_else(|| anyhow!("give a duration such as 30m, 12h or 90d"))
 }
 
 pub fn past_time(typed: &str) -> Result<Timestamp> {

@@ -5,13 +5,14 @@ use std::ffi::OsString;
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::args::{Common, PostArg};
+use crate::args::{Common, MemberArg, PostArg};
 use crate::bench;
 use crate::commands::{
-    bans, chat, deliveries, demo, dev, doctor, keys, listen, members, posts, publish, redrive, replay, rooms,
-    samples, status, tokens,
+    bans, chat, deliveries, demo, dev, doctor, erase, export, import, keys, listen, members, portal, posts,
+    publish, redrive, replay, rooms, samples, status, tokens,
 };
 use crate::operator::{Access, Operator};
+use crate::words;
 
 /// Signed fan-out over HTTP, to webhooks and Posta members, on AWS Lambda.
 #[derive(Debug, Parser)]
@@ -39,6 +40,8 @@ enum Command {
     Members(OnStack<Group<members::Command>>),
     /// Create, list and revoke the tokens with which programs publish and use the API
     Tokens(OnStack<Group<tokens::Command>>),
+    /// Print a link with which the owner of a room's endpoints can look after them
+    Portal(OnStack<portal::Portal>),
     /// Shut a URL or a whole domain out of a room
     Ban(OnStack<bans::Ban>),
     /// Lift a ban
@@ -47,6 +50,12 @@ enum Command {
     Bans(OnStack<bans::Bans>),
     /// List a room's posts, or hide or delete one
     Posts(OnStack<Group<posts::Command>>),
+    /// Delete all that a room has of one member: its posts, its membership and its records
+    Erase(OnStack<MemberArg>),
+    /// Write a room to standard output, as JSON Lines
+    Export(OnStack<export::Export>),
+    /// Take an exported room into this stack, without sending its posts again
+    Import(OnStack<import::Import>),
     /// Show each member's attempts and outcome for a post
     Deliveries(OnStack<PostArg>),
     /// Send a post again to the members who did not get it
@@ -81,31 +90,11 @@ struct OnStack<A: Args> {
     common: Common,
 }
 
-/// Moves the command in front of any flags that precede it, so that `postroom --stack x status`
-/// works, and with it a shell alias for each stack.
-fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
-    let common = Common::augment_args(clap::Command::default());
-    let takes_value = |flag: &str| {
-        common
-            .get_arguments()
-            .any(|arg| arg.get_long() == flag.strip_prefix("--") && arg.get_action().takes_values())
-    };
-    let mut command = 1;
-    while let Some(flag) =
-        words.get(command).and_then(|word| word.to_str()).filter(|word| word.starts_with('-'))
-    {
-        command += 1 + usize::from(takes_value(flag));
-    }
-    if let Some(leading) = words.get_mut(1..=command) {
-        leading.rotate_right(1);
-    }
-    words
-}
-
 impl Cli {
-    /// Exits with a usage message if the process's arguments are not a command.
-    pub fn from_process() -> Self {
-        Self::parse_from(command_first(std::env::args_os().collect()))
+    pub fn from_words(words: &[OsString]) -> Result<Self, clap::Error> {
+        Self::try_parse_from(words).or_else(|error| {
+            words::other_reading(words).and_then(|other| Self::try_parse_from(other).ok()).ok_or(error)
+        })
     }
 
     pub async fn run(self) -> Result<()> {
@@ -136,10 +125,14 @@ impl Cli {
                 let operator = open(common, command.access()).await?;
                 command.run(&operator).await
             }
+            Command::Portal(on) => on.args.run(&open(on.common, Access::Write).await?).await,
             Command::Ban(on) => on.args.run(&open(on.common, Access::Write).await?).await,
             Command::Unban(on) => on.args.unban(&open(on.common, Access::Write).await?).await,
             Command::Bans(on) => on.args.run(&open(on.common, Access::Read).await?).await,
             Command::Deliveries(on) => deliveries::run(&on.args, &open(on.common, Access::Read).await?).await,
+            Command::Erase(on) => erase::run(&on.args, &open(on.common, Access::Write).await?).await,
+            Command::Export(on) => on.args.run(&open(on.common, Access::Read).await?).await,
+            Command::Import(on) => on.args.run(&open(on.common, Access::Write).await?).await,
             Command::Replay(on) => replay::run(&on.args, &open(on.common, Access::Write).await?).await,
             Command::Redrive(on) => on.args.run(&open(on.common, Access::Write).await?).await,
             Command::Status(common) => status::run(&open(common, Access::Read).await?).await,

@@ -8,6 +8,8 @@ use postroom_store::StoreError;
 
 pub const UPDATE_THE_STACK: &str = "update it with `sam build && sam deploy`, or start `postroom dev` again";
 
+pub const RUN_IT_AGAIN: &str = "it is not finished; the same command again does the rest";
+
 pub fn for_error(error: &Error) -> Option<String> {
     Some(match error {
         Error::NoSuchRoom(_) => "`postroom rooms list` shows the rooms".to_owned(),
@@ -20,7 +22,9 @@ pub fn for_error(error: &Error) -> Option<String> {
         Error::NoSuchBan { room, .. } => {
             format!("`postroom bans {room}` shows the bans, and a host's is lifted with --host")
         }
-        Error::NoSuchPost { room, .. } => format!("`postroom posts list {room}` shows its posts"),
+        Error::NoSuchPost { room, .. } | Error::NoSuchPrefix(room) => {
+            format!("`postroom posts list {room}` shows its posts")
+        }
         Error::NoSuchKey { room, .. } => format!("`postroom keys list {room}` shows its keys"),
         Error::CatchUpCutShort { room, member, since, .. } => {
             format!("`postroom members resend {room} {member} --since {since}` sends it all")

@@ -4,11 +4,13 @@ mod args;
 mod bench;
 mod command_line;
 mod commands;
+mod failure;
 mod hints;
 mod http;
 mod operator;
 mod output;
 mod terminal_log;
+mod words;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -16,7 +18,12 @@ use std::process::ExitCode;
 /// Runs the command that the process's arguments name.
 #[doc(hidden)]
 pub fn run() -> ExitCode {
-    let cli = command_line::Cli::from_process();
+    let words = words::of_process();
+    let as_json = words::asks_for_json(&words);
+    let cli = match command_line::Cli::from_words(&words) {
+        Ok(cli) => cli,
+        Err(error) => return failure::of_usage(&error, as_json),
+    };
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(cli.run());
         // A read of standard input cannot be cancelled, and must not keep the process alive.
@@ -33,10 +40,6 @@ pub fn run() -> ExitCode {
         {
             ExitCode::SUCCESS
         }
-        Err(error) => {
-            let hint = error.downcast_ref().and_then(hints::for_error).map(|hint| format!("; {hint}"));
-            output::note(&format!("error: {error:#}{}", hint.unwrap_or_default()));
-            ExitCode::FAILURE
-        }
+        Err(error) => failure::of_command(&error, as_json),
     }
 }

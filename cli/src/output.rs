@@ -41,6 +41,10 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 }
 
 pub fn json_text(json: &str) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", safe_json(json))?)
+}
+
+pub fn safe_json(json: &str) -> String {
     let mut safe = String::new();
     // serde_json leaves some characters raw that a terminal would obey.
     for c in json.chars() {
@@ -50,7 +54,7 @@ pub fn json_text(json: &str) -> Result<()> {
             safe.push(c);
         }
     }
-    Ok(writeln!(io::stdout(), "{safe}")?)
+    safe
 }
 
 pub fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {

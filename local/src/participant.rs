@@ -1,11 +1,13 @@
 //! The other side of a room: someone who posts to it and receives its broadcasts.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use http::{Request, Response};
 use postroom_core::delivery::removal::REMOVED_HEADER;
+use postroom_core::delivery::schedule::parse_retry_after;
 use postroom_core::posta::actor::ActorDocument;
 use postroom_core::posta::envelope::{Envelope, VerifiedEnvelope, signature_from};
 use postroom_core::posta::keys::SigningKey;
@@ -75,12 +77,23 @@ pub async fn post(client: &reqwest::Client, to: &ParticipantUrl, signed: Signed)
             .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()));
     }
     ensure!(!status.is_redirection(), "{to} answered {status}; redirects are not followed");
+    let asked = response.headers().get("retry-after").and_then(|value| value.to_str().ok());
+    let retry_after = asked.and_then(|value| parse_retry_after(value, SystemTime::now().into()));
     let refusal: serde_json::Value =
         serde_json::from_slice(&response.bytes().await.unwrap_or_default()).unwrap_or_default();
-    anyhow::bail!(
+    let message = format!(
         "{to} answered {status}: {}",
         one_line(refusal["message"].as_str().unwrap_or("no reason given"))
-    )
+    );
+    Err(if status == 429 { RateLimited { message, retry_after }.into() } else { anyhow!(message) })
+}
+
+/// The error of [`post`] that waiting can mend.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct RateLimited {
+    message: String,
+    pub retry_after: Option<Duration>,
 }
 
 /// Checks what a member receives.

@@ -67,7 +67,10 @@ async fn a_private_room_refuses_a_stranger_without_fetching_anything_and_shows_n
     }
     world.broadcast(&alice, "between us").await;
     assert_eq!(bob.texts(), ["between us"]);
-    world.get("text/html").await.assert_refused(404, "not-found", "no page");
+    let page = world.get("text/html").await;
+    assert!(
+        page.status == 404 && page.body.contains("No public room here") && !page.body.contains("between us")
+    );
     let document = world.get("application/posta+json").await.json();
     assert_eq!(document.as_object().unwrap().keys().collect::<Vec<_>>(), ["keys", "kind", "url"]);
 

@@ -103,10 +103,15 @@ async fn the_fixtures_cover_every_attribute_that_is_written_today() {
     assert!(items.iter().all(|item| item["v"] == json!({"N": "1"})));
 
     write_what_the_second_release_added(&world).await;
-    let fixtures = ["items.jsonl", "../v2/items.jsonl", "../v2/webhooks.jsonl"].map(lines).concat();
+    let fixtures = ["items.jsonl", "../v2/items.jsonl", "../v2/webhooks.jsonl", "../v2/imported.jsonl"]
+        .map(lines)
+        .concat();
     items.extend(world.stack.items().await);
     let other = world_in_2100().await;
     write_webhooks(&other).await;
+    let export = fixture("../v2/export.jsonl");
+    other.cli(&["import", export.to_str().unwrap(), "--as", "moved"]).await.text();
+    other.run("portal acme --expires 30d").await.text();
     items.extend(other.stack.items().await);
     let mut written = shapes(&items);
     assert!(written.insert("members.slow".to_owned()), "only the first release wrote this");
@@ -226,6 +231,28 @@ async fn stored_webhook_members_tokens_events_and_work_still_work() {
             && Endpoint::verifies(known["rotated_secret"].as_str().unwrap(), request)
     );
     assert_eq!(request.headers()["x-key"], "1");
+}
+
+/// The portal's key was computed apart from this code, from the recipe in `docs/storage.md`.
+#[tokio::test]
+async fn a_portal_link_still_opens_and_stored_imported_posts_are_still_not_sent() {
+    let world = world_in_2100().await;
+    std::fs::write(world.stack.dir.secret(), read("secret")).unwrap();
+    for item in lines("../v2/imported.jsonl") {
+        world.stack.put_item(item).await;
+    }
+    assert_eq!(world.take_jobs().await, []);
+    assert_eq!(world.api_list("/rooms/moved/posts?").await.len(), 5);
+    assert_eq!(
+        world.stack.table.seen_types(&"moved".parse().unwrap(), 9).await.unwrap()[0].as_str(),
+        "invoice.paid"
+    );
+
+    for item in lines("../v2/webhooks.jsonl") {
+        world.stack.put_item(item).await;
+    }
+    let link = format!("GET /api/v1/portal/acme?key={}", read("../v2/portal-key").trim());
+    assert_eq!(world.answer(world.request(&link)).await.status, 303);
 }
 
 #[tokio::test]

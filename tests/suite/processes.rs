@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures::future::join;
 use nix::sys::signal::Signal;
 use postroom_core::ids::PostId;
-use postroom_core::posta::outgoing::Draft;
 use postroom_core::posta::payload::PayloadJson;
 use postroom_core::url::ParticipantUrl;
 use postroom_stack::data_dir::write_atomically;
@@ -17,7 +16,7 @@ use serde_json::json;
 use tempfile::tempdir;
 
 use crate::harness::cli::{Finished, Running, postroom};
-use crate::harness::{Answer, Peer, Reply, World, until, url};
+use crate::harness::{Answer, Peer, World, until, url};
 
 async fn start_dev(folder: &Path, args: &[&str], settings: &[(&str, &str)]) -> (Running, ParticipantUrl) {
     let mut dev =
@@ -242,10 +241,12 @@ async fn two_terminals_talk_and_each_keeps_its_identity() {
     let run = async |args: &[&str]| Finished::of(&mut postroom(folder.path(), args)).await;
     run(&["members", "list", "feedback"]).await.assert_fails_with("no local stack is running");
     let (mut dev, room) = start_dev(folder.path(), &[], &[]).await;
-    run(&["dev", "--port", "0"]).await.assert_fails_with("already running");
+    run(&["dev", "--port", room.authority().rsplit(':').next().unwrap()])
+        .await
+        .assert_fails_with("already running");
 
     let mut chat = async |name| {
-        let terminal = Running::start(&mut postroom(folder.path(), &["chat", room.as_str(), "--name", name]));
+        let terminal = Running::start(&mut postroom(folder.path(), &["chat", "feedback", "--name", name]));
         dev.line_with("joined=true").await;
         terminal
     };
@@ -260,51 +261,6 @@ async fn two_terminals_talk_and_each_keeps_its_identity() {
     dev.line_with("sender left").await;
     assert_eq!(run(&["members", "list", "feedback", "--json"]).await.json().as_array().unwrap().len(), 1);
     run(&["doctor"]).await.text();
-}
-
-#[tokio::test]
-async fn chat_says_when_and_why_its_room_had_removed_it() {
-    let (world, folder) = (World::on_loopback().await, tempdir().unwrap());
-    let (room, _server) = world.peer_on_loopback("room");
-    room.answer_next([Reply::header(
-        204,
-        "postroom-removed",
-        "2027-01-04T09:30:00Z; removed by an operator",
-    )]);
-    let chat =
-        Finished::of(&mut postroom(folder.path(), &["chat", room.url.as_str(), "--name", "Bob"])).await;
-    assert!(chat.stderr.contains("(2027-01-04T09:30:00Z; removed by an operator)"), "{chat:?}");
-}
-
-#[tokio::test]
-async fn chat_prints_a_broadcast_only_if_its_room_and_its_author_both_signed_it() {
-    let (world, folder) = (World::on_loopback().await, tempdir().unwrap());
-    let [(room, _r), (alice, _a), (mallory, _m)] =
-        ["room", "alice", "mallory"].map(|name| world.peer_on_loopback(name));
-    let mut chat =
-        Running::start(&mut postroom(folder.path(), &["chat", room.url.as_str(), "--name", "Bob"]));
-    room.await_arrivals(1).await;
-    let bob = url(room.arrivals()[0].envelope["sender"].as_str().unwrap());
-
-    let sign = |sender: &Peer, signer: &Peer, to: &ParticipantUrl, id: &str, payload: &PayloadJson| {
-        Draft::new(&sender.url, &signer.me().key, id, payload).sign(to, world.now())
-    };
-    for (text, sender, signer, authors_signer, status) in [
-        ("forged room", &room, &mallory, &alice, 401),
-        ("another room", &mallory, &mallory, &alice, 403),
-        ("forged author", &room, &room, &mallory, 204),
-        ("genuine", &room, &room, &alice, 204),
-    ] {
-        let authored = sign(&alice, authors_signer, &sender.url, text, &PayloadJson::text(text));
-        let broadcast =
-            sign(sender, signer, &bob, text, &PayloadJson::broadcast(&authored.body, authored.signature));
-        assert_eq!(
-            participant::send(&world.client, &bob, broadcast).await.unwrap().status(),
-            status,
-            "{text}"
-        );
-    }
-    assert!(chat.line_with("").await.ends_with("alice: genuine"));
 }
 
 #[tokio::test]

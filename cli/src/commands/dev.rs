@@ -66,6 +66,8 @@ impl Dev {
         let platform = Platform::system(NoMetrics);
         shutdown::cancel_on_signal(&platform.shutdown)?;
 
+        // Before the port, which a stack that runs on this folder probably has too.
+        drop(self.dir.open()?.lock()?);
         let listener = Listener::bind(self.port)
             .map_err(|error| anyhow!("{error:#}\nChoose another port with --port."))?;
         let own = environment
@@ -137,6 +139,7 @@ async fn start(
         say(&format!("Talk in it with: postroom chat {room} --name Alice"))?;
     }
     say(&format!("Watch its webhooks with: postroom listen {DEFAULT_ROOM}"))?;
+    say(&format!("Open its portal with: postroom portal {DEFAULT_ROOM}"))?;
     say(&format!(
         r#"Publish to it with: curl {room} -H 'Authorization: Bearer {token}' -d '{{"type":"demo.hello","data":{{"from":"curl"}}}}'"#
     ))?;

@@ -1,29 +1,65 @@
 //! `postroom posts`
 
-use anyhow::Result;
-use clap::{Subcommand, value_parser};
-use postroom_ops::posts::PostDetails;
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand, value_parser};
+use postroom_core::event_type::TypeFilter;
+use postroom_core::time::Timestamp;
+use postroom_core::url::ParticipantUrl;
+use postroom_ops::posts::{PostDetails, PostFilter};
 use serde_json::json;
 
-use crate::args::{PostArg, RoomArg};
-use crate::operator::{Access, Operator};
-use crate::output::{Row, excerpt, note};
+use crate::args::{PostArg, RoomArg, past_time, typed_url};
+use crate::hints::RUN_IT_AGAIN;
+use crate::operator::{Access, Operator, interruptible};
+use crate::output::{ProgressBars, Row, count, excerpt, note};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// List a room's posts, newest first
-    List {
-        room: RoomArg,
-        /// How many
-        #[arg(long, value_name = "N", default_value_t = 50, value_parser = value_parser!(u32).range(1..))]
-        limit: u32,
-    },
-    /// Take a text off the room's page; members keep their copies, and deliveries go on
-    Hide(PostArg),
-    /// Put a text back on the room's page
-    Unhide(PostArg),
-    /// Delete a post and its records; it is no longer sent on
-    Delete(PostArg),
+    List(List),
+    /// Take texts off the room's page; members keep their copies, and deliveries go on
+    Hide(Selection),
+    /// Put texts back on the room's page
+    Unhide(Selection),
+    /// Delete posts and their records; they are no longer sent on
+    Delete(Selection),
+}
+
+#[derive(Debug, Args)]
+pub struct List {
+    room: RoomArg,
+    /// How many
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = value_parser!(u32).range(1..))]
+    limit: u32,
+    /// A time such as 2027-01-04T09:30:00Z, a date, or how long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
+    since: Option<Timestamp>,
+    /// The same; a date is the start of that day
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
+    until: Option<Timestamp>,
+    /// Only those of this Posta member
+    #[arg(long, value_name = "URL", value_parser = typed_url)]
+    sender: Option<ParticipantUrl>,
+    /// Only these types and prefixes, such as 'invoice.*'; a text's is posta.text
+    #[arg(long = "type", value_name = "LIST")]
+    types: Option<TypeFilter>,
+    /// Only those whose text or body has this in it, in any case
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    search: Option<String>,
+    /// Also list joinings and other posts that are not sent on, as --json always does
+    #[arg(long)]
+    all: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Selection {
+    room: RoomArg,
+    /// The post's id, or the start of it
+    #[arg(required_unless_present = "sender")]
+    post: Option<String>,
+    /// All the posts of this Posta member
+    #[arg(long, value_name = "URL", value_parser = typed_url, conflicts_with = "post")]
+    sender: Option<ParticipantUrl>,
 }
 
 impl Row for PostDetails {
@@ -42,39 +78,78 @@ impl Row for PostDetails {
 
 impl Command {
     pub fn access(&self) -> Access {
-        if matches!(self, Self::List { .. }) { Access::Read } else { Access::Write }
+        if matches!(self, Self::List(_)) { Access::Read } else { Access::Write }
     }
 
     pub async fn run(self, operator: &Operator) -> Result<()> {
         match self {
-            Self::List { room, limit } => list(operator, &room, limit as usize).await,
-            Self::Delete(post) => delete(operator, &post).await,
-            Self::Hide(post) => set_hidden(operator, &post, true).await,
-            Self::Unhide(post) => set_hidden(operator, &post, false).await,
+            Self::List(list) => list.run(operator).await,
+            Self::Hide(posts) => posts.set_hidden(operator, true).await,
+            Self::Unhide(posts) => posts.set_hidden(operator, false).await,
+            Self::Delete(posts) => posts.delete(operator).await,
         }
     }
 }
 
-async fn list(operator: &Operator, room: &RoomArg, limit: usize) -> Result<()> {
-    let latest = operator.ops.latest_posts(&operator.room(room).await?, limit).await?;
-    operator.out.list(&latest.posts, "No posts.")?;
-    if latest.has_older {
-        note("There are older posts; a higher --limit shows them.");
+impl List {
+    async fn run(self, operator: &Operator) -> Result<()> {
+        let filter = PostFilter {
+            since: self.since,
+            until: self.until.map(Timestamp::end_of_second),
+            types: self.types.unwrap_or_default(),
+            sender: self.sender,
+            search: self.search,
+            only_sent_on: !self.all && !operator.out.json,
+        };
+        let room = operator.room(&self.room).await?;
+        let latest =
+            operator.ops.latest_posts(&room, &filter, self.limit as usize, &ProgressBars::default()).await?;
+        operator.out.list(&latest.posts, "No posts.")?;
+        if latest.has_older {
+            note("There are older posts; a higher --limit shows them.");
+        }
+        Ok(())
     }
-    Ok(())
 }
 
-async fn set_hidden(operator: &Operator, post: &PostArg, hidden: bool) -> Result<()> {
-    let post = operator.ops.set_hidden(&operator.post(post).await?, hidden).await?;
-    operator.out.done(
-        &post,
-        &format!("The post {} is {}.", post.id, if hidden { "hidden" } else { "no longer hidden" }),
-    )
-}
+impl Selection {
+    fn one(self) -> PostArg {
+        PostArg { room: self.room, post: self.post.unwrap_or_default() }
+    }
 
-async fn delete(operator: &Operator, post: &PostArg) -> Result<()> {
-    let post = operator.post(post).await?;
-    operator.out.require_confirmation(&format!("Delete the post {} for good?", post.id))?;
-    operator.ops.finish_work(&post.room, operator.ops.delete_post(&post).await?).await?;
-    operator.out.done(&json!({"deleted": post.id}), &format!("Deleted the post {}.", post.id))
+    async fn set_hidden(self, operator: &Operator, hidden: bool) -> Result<()> {
+        let (Operator { ops, out, .. }, state) =
+            (operator, if hidden { "hidden" } else { "no longer hidden" });
+        let Some(sender) = &self.sender else {
+            let post = ops.set_hidden(&operator.post(&self.one()).await?, hidden).await?;
+            return out.done(&post, &format!("The post {} is {state}.", post.id));
+        };
+        let room = operator.room(&self.room).await?;
+        let changed = interruptible(ops.set_hidden_by(&room, sender, hidden, &ProgressBars::default()))
+            .await
+            .context(RUN_IT_AGAIN)?;
+        out.done(
+            &json!({"sender": sender, "hidden": hidden, "posts": changed}),
+            &format!("{} of {sender}: {state}.", count(changed, "text")),
+        )
+    }
+
+    async fn delete(self, operator: &Operator) -> Result<()> {
+        let Operator { ops, out, .. } = operator;
+        let Some(sender) = &self.sender else {
+            let post = operator.post(&self.one()).await?;
+            out.require_confirmation(&format!("Delete the post {} for good?", post.id))?;
+            interruptible(ops.delete_post_and_records(&post)).await.context(RUN_IT_AGAIN)?;
+            return out.done(&json!({"deleted": post.id}), &format!("Deleted the post {}.", post.id));
+        };
+        let room = operator.room(&self.room).await?;
+        out.require_confirmation(&format!("Delete every post of {sender} in {} for good?", room.name))?;
+        let deleted = interruptible(ops.delete_posts_by(&room, sender, &ProgressBars::default()))
+            .await
+            .context(RUN_IT_AGAIN)?;
+        out.done(
+            &json!({"sender": sender, "posts": deleted}),
+            &format!("Deleted {} of {sender}.", count(deleted, "post")),
+        )
+    }
 }

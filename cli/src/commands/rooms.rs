@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use postroom_core::ids::RoomName;
 use postroom_core::room::{self, Room};
@@ -15,8 +15,8 @@ use serde_json::json;
 
 use crate::args::RoomArg;
 use crate::hints;
-use crate::operator::{Access, Operator};
-use crate::output::{self, Row};
+use crate::operator::{Access, Operator, interruptible};
+use crate::output::{self, ProgressBars, Row};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -162,6 +162,10 @@ async fn delete(operator: &Operator, room: &RoomArg) -> Result<()> {
             .require_confirmation(&format!("Delete {}, with its members and posts, for good?", room.name))?;
         operator.ops.delete_room(&room.name).await?;
     }
+    let room = operator.ops.room_even_if_deleted(&room.name).await?;
+    interruptible(operator.ops.delete_strays(&room, &ProgressBars::default()))
+        .await
+        .with_context(|| hints::for_unfinished(&room.name, &Task::Delete))?;
     operator.finish(&room.name, &Task::Delete).await?;
     operator.out.done(&json!({"deleted": room.name}), &format!("Deleted {}.", room.name))
 }

@@ -149,17 +149,23 @@ impl Operator {
     }
 
     pub async fn post(&self, post: &PostArg) -> Result<Post> {
-        Ok(self.ops.post(&self.room(&post.room).await?, &post.post).await?)
+        Ok(self.ops.find_post(&self.room(&post.room).await?, &post.post, &ProgressBars::default()).await?)
     }
 
     /// Runs a long operation to its end. If Ctrl-C or an error stops it, says how to take it up again.
     pub async fn finish(&self, room: &RoomName, task: &Task) -> Result<WorkDone> {
         let progress = ProgressBars::default();
-        let done = tokio::select! {
-            biased;
-            _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
-            done = self.ops.finish_task(room, task, &progress) => done.map_err(Into::into),
-        };
-        done.with_context(|| hints::for_unfinished(room, task))
+        interruptible(self.ops.finish_task(room, task, &progress))
+            .await
+            .with_context(|| hints::for_unfinished(room, task))
+    }
+}
+
+/// Makes Ctrl-C an error, so that the caller can say how to go on.
+pub async fn interruptible<T, E: Into<anyhow::Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T> {
+    tokio::select! {
+        biased;
+        _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+        done = work => done.map_err(Into::into),
     }
 }

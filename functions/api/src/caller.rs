@@ -46,7 +46,7 @@ impl Caller {
     }
 }
 
-async fn segment(parts: &mut Parts, name: &str) -> Result<String> {
+pub async fn segment(parts: &mut Parts, name: &str) -> Result<String> {
     let params = RawPathParams::from_request_parts(parts, &()).await.ok();
     let found = params
         .and_then(|params| params.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_owned()));

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use axum::response::{IntoResponse, Response};
 use postroom_gateway::{ErrorKind, HttpError};
-use postroom_ops::Error;
+use postroom_ops::{Error, ErrorClass};
 use postroom_runtime::logs::Causes;
 
 pub type Result<T> = std::result::Result<T, ApiError>;
@@ -37,40 +37,17 @@ impl From<HttpError> for ApiError {
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
-        let kind = match error {
-            Error::NoSuchRoom(_)
-            | Error::NotAMember { .. }
-            | Error::NoSuchMember(..)
-            | Error::NoSuchBan { .. }
-            | Error::NoSuchPost { .. }
-            | Error::NoSuchKey { .. }
-            | Error::NoSuchToken(_) => ErrorKind::NotFound,
-            Error::RoomExists(_)
-            | Error::RoomBeingDeleted(_)
-            | Error::AlreadyMember(_)
-            | Error::AmbiguousUrl(_)
-            | Error::Banned
-            | Error::RoomFull(_)
-            | Error::MemberRemoved
-            | Error::NotAText
-            | Error::HistoryExpired
-            | Error::KeyInUse(_)
-            | Error::TooManyKeys => ErrorKind::Conflict,
-            Error::ReservedName(_)
-            | Error::NothingToChange
-            | Error::HoldAboveKeep
-            | Error::NoticesRoom(_)
-            | Error::NotAWebhook
-            | Error::NotPosta
-            | Error::WebhookUrl(_)
-            | Error::PostaUrl(_)
-            | Error::OverlapTooLong => ErrorKind::InvalidRequest,
-            Error::KeyReused => ErrorKind::IdempotencyKeyReused,
-            Error::Store(error) => return Self(error.into()),
-            Error::Secret(_) | Error::CatchUpCutShort { .. } | Error::FailedBatches(_) => {
-                return Self(HttpError::own_fault(Causes(&error), true));
+        let kind = match (error.class(), &error) {
+            (_, Error::KeyReused) => ErrorKind::IdempotencyKeyReused,
+            (ErrorClass::NotFound, _) => ErrorKind::NotFound,
+            (ErrorClass::Conflict, _) => ErrorKind::Conflict,
+            (ErrorClass::Invalid, _) => ErrorKind::InvalidRequest,
+            (ErrorClass::Fault, _) => {
+                return Self(match error {
+                    Error::Store(error) => error.into(),
+                    _ => HttpError::own_fault(Causes(&error), !matches!(error, Error::Crypto(_))),
+                });
             }
-            Error::Crypto(_) => return Self(HttpError::own_fault(Causes(&error), false)),
         };
         Self(kind.because(error))
     }

@@ -14,6 +14,7 @@ use axum::response::{IntoResponse, Response};
 use lambda_http::aws_lambda_events::apigw::ApiGatewayV2httpRequest;
 use lambda_http::{Adapter, Body, LambdaEvent, Request, RequestExt, Service, service_fn};
 use postroom_core::ids::RoomName;
+use postroom_core::portal::PORTAL_PATH;
 use postroom_core::time::Timestamp;
 use postroom_core::token::Scope;
 use postroom_core::url::ParticipantUrl;
@@ -30,6 +31,7 @@ use crate::caller::Caller;
 use crate::config::Config;
 use crate::error::ApiError;
 use crate::openapi::{self, DOCUMENT_PATH, PREFIX};
+use crate::portal::Portal;
 use crate::routes;
 
 /// No step of background work starts with less time left than this.
@@ -43,6 +45,7 @@ pub struct Api {
     client: Arc<dyn HttpClient>,
     authenticator: Authenticator,
     router: Router,
+    portal: Portal,
     document: OnceLock<String>,
 }
 
@@ -67,6 +70,7 @@ impl Api {
             document: OnceLock::new(),
             client,
             router,
+            portal: Portal::new(&config.ops.base_url),
         }
     }
 
@@ -90,16 +94,27 @@ impl Api {
         Adapter::from(handler).call(postroom_gateway::to_request(event)).await
     }
 
-    async fn handle(&self, request: Request, deadline: Timestamp) -> Response {
-        let routed = self
-            .platform
-            .clock
-            .within(deadline.since(self.platform.now()), self.route(request, deadline))
-            .await;
+    async fn handle(&self, mut request: Request, deadline: Timestamp) -> Response {
+        // A proxy in front of us may or may not strip the base URL's own path.
+        let path = request.raw_http_path();
+        let path = path.find(PREFIX).map_or("/", |start| path[start..].trim_end_matches('/'));
+        *request.uri_mut() =
+            format!("{path}?{}", request.uri().query().unwrap_or_default()).parse().unwrap_or_default();
+        let is_for_portal = request.uri().path().starts_with(PORTAL_PATH);
+        let route = async {
+            match is_for_portal {
+                true => Ok(self.portal.serve(request, self.ops.until(deadline), self.client.clone()).await),
+                false => self.route(request, deadline).await,
+            }
+        };
+        let routed = self.platform.clock.within(deadline.since(self.platform.now()), route).await;
         let routed = routed.unwrap_or_else(|| Err(HttpError::own_fault("no time left", true)));
         let mut response = routed.unwrap_or_else(|error| ApiError::from(error).into_response());
         if let Some(error) = response.extensions().get::<HttpError>() {
             error.report(&self.platform);
+        }
+        if is_for_portal {
+            response = Portal::finish(response);
         }
         let headers = [(CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
         response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
@@ -108,9 +123,7 @@ impl Api {
 
     /// The token is checked here, before any route is chosen, so that no route can be without the check.
     async fn route(&self, mut request: Request, deadline: Timestamp) -> Result<Response, HttpError> {
-        // A proxy in front of us may or may not strip the base URL's own path.
-        let path = request.raw_http_path();
-        let path = path.find(PREFIX).map_or("/", |start| path[start..].trim_end_matches('/')).to_owned();
+        let path = request.uri().path().to_owned();
         if path == DOCUMENT_PATH && request.method() == Method::GET {
             let document =
                 self.document.get_or_init(|| openapi::document(routes::all().into_openapi(), &self.base_url));
@@ -121,8 +134,6 @@ impl Api {
             return Err(ErrorKind::Forbidden.because("the token's scope is publish, and the API needs admin"));
         }
         let (method, token_id) = (request.method().clone(), token.id.clone());
-        let uri = format!("{path}?{}", request.uri().query().unwrap_or_default()).parse();
-        *request.uri_mut() = uri.map_err(|_| ErrorKind::InvalidRequest.because("the URL is malformed"))?;
         request.extensions_mut().insert(Caller {
             token,
             ops: self.ops.until(deadline),

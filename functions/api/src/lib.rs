@@ -1,4 +1,4 @@
-//! The management function: the HTTP API under `/api/v1/`, and the work that it leaves to the background.
+//! The management function: the HTTP API under `/api/v1/`, the [`portal`], and the work that they leave to the background.
 //!
 //! Each of the [`routes`] reads its request, calls one of `postroom-ops`'s operations and shows the result.
 //!
@@ -11,6 +11,7 @@ mod function;
 mod input;
 mod openapi;
 mod paging;
+mod portal;
 mod routes;
 
 pub use crate::config::Config;

@@ -65,9 +65,12 @@ impl Paging {
 
 impl Pager {
     pub fn answer<T>(&self, page: Page<T>) -> Json<List<T>> {
-        let next =
-            page.next.map(|key| format!("{}.{}", URL_SAFE_NO_PAD.encode(&key), checksum(&self.list, &key)));
-        Json(List { items: page.items, next })
+        Json(List { items: page.items, next: self.cursor(page.next) })
+    }
+
+    /// For the page that starts after the key `next`.
+    pub fn cursor(&self, next: Option<String>) -> Option<String> {
+        next.map(|key| format!("{}.{}", URL_SAFE_NO_PAD.encode(&key), checksum(&self.list, &key)))
     }
 }
 

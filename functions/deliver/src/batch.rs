@@ -76,6 +76,10 @@ impl Deliver {
                 (Message::Job(job), Ok(items)) => job::run(invocation, job, items).await,
                 (Message::Job(_), Err(error)) => return Some(self.report_failure(received, error)),
             };
+            if let Err(JobError::RoomDeleted) = result {
+                tracing::info!(room = %received.message.room(), "the job's room has been deleted");
+                return None;
+            }
             result.err().map(|error| self.report_failure(received, &error))
         };
         failed.extend(join_all(due.iter().map(&run)).await.into_iter().flatten());

@@ -12,6 +12,7 @@ use postroom_core::notice::NoticeTarget;
 use postroom_core::post::Post;
 use postroom_core::posta::keys::CryptoError;
 use postroom_core::room::Room;
+use postroom_core::task::KEEP_SETTLES_IN;
 use postroom_core::time::Timestamp;
 use postroom_runtime::metrics::Metric;
 use postroom_store::{JobQueues, StoreError, Table};
@@ -28,6 +29,9 @@ const WRITES_AT_ONCE: usize = 16;
 pub enum JobError {
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// No fault: the job simply ends.
+    #[error("the room has been deleted")]
+    RoomDeleted,
     #[error("the room has no key")]
     NoKey,
     #[error(transparent)]
@@ -39,17 +43,31 @@ pub struct Invocation<'a> {
     pub table: Table,
     pub queues: JobQueues,
     pub start_calls_by: Timestamp,
+    started: Timestamp,
     writes: Semaphore,
 }
 
 impl<'a> Invocation<'a> {
     pub fn new(deliver: &'a Deliver, deadline: Timestamp, start_calls_by: Timestamp) -> Self {
         let (table, queues) = (deliver.table.until(deadline), deliver.queues.until(deadline));
-        Self { deliver, table, queues, start_calls_by, writes: Semaphore::new(WRITES_AT_ONCE) }
+        Self {
+            deliver,
+            table,
+            queues,
+            start_calls_by,
+            started: deliver.platform.now(),
+            writes: Semaphore::new(WRITES_AT_ONCE),
+        }
     }
 
     pub fn now(&self) -> Timestamp {
         self.deliver.platform.now()
+    }
+
+    /// A deletion waits a moment for work that is under way. Work that has taken longer must look for itself,
+    /// or it would leave items behind.
+    pub async fn has_been_deleted(&self, room: &Room) -> Result<bool, StoreError> {
+        Ok(self.now().since(self.started) >= KEEP_SETTLES_IN && self.table.room(&room.name).await?.is_none())
     }
 
     pub fn policy(&self, room: &Room) -> HoldPolicy<'a> {

@@ -26,10 +26,7 @@ const PROMPT_WINDOW: Duration = Duration::from_secs(2);
 type Results = BTreeMap<MemberKey, Attempted>;
 
 pub async fn run(invocation: &Invocation<'_>, job: &Job, items: &JobItems) -> Result<(), JobError> {
-    let Some(room) = items.room(job)? else {
-        tracing::info!(room = %job.post.room, post = %job.post.id, job = %job.id, "the job's room has been deleted");
-        return Ok(());
-    };
+    let room = items.room(job)?.ok_or(JobError::RoomDeleted)?;
     let record = match items.record(job)? {
         Some(record) => {
             tracing::info!(room = %job.post.room, post = %job.post.id, job = %job.id, "job was done before");
@@ -56,7 +53,7 @@ pub async fn run(invocation: &Invocation<'_>, job: &Job, items: &JobItems) -> Re
                 .into_iter()
                 .filter_map(|(member, attempted)| Some((member, attempted.call?)))
                 .collect();
-            invocation.put_record(job, JobRecord { calls, ..record }).await?
+            invocation.put_record(job, record.with_calls(calls)).await?
         }
     };
     Ok(invocation.queues.send(record.retries(job)).await?)
@@ -88,6 +85,9 @@ async fn send(invocation: &Invocation<'_>, job: &Job, room: &Room, post: &Post) 
     let attempts = invocation.attempts(job, room, post, &key, &run);
     let (attempted, holding) =
         join(attempts.make_all(&callable), hold::add_to_backlogs(invocation, room, job, &held)).await;
+    if invocation.has_been_deleted(room).await? {
+        return Err(JobError::RoomDeleted);
+    }
     let delivered = callable.iter().zip(&attempted).filter(|(_, result)| {
         matches!(result, Ok(Attempted { result: AttemptResult::Ended(Outcome::Delivered), .. }))
     });

@@ -6,7 +6,9 @@
 //! This crate is internal to postroom and its Rust interface is not stable.
 
 mod config;
+mod seen_types;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lambda_events::dynamodb::{Event, EventRecord};
@@ -24,6 +26,7 @@ use postroom_runtime::platform::Platform;
 use postroom_store::{Aws, DeadRecord, Image, Queue, StoreError, Table};
 
 pub use crate::config::Config;
+use crate::seen_types::SeenTypes;
 
 /// Members that one record handles.
 pub const MEMBERS_PER_RECORD: usize = 2_000;
@@ -38,6 +41,7 @@ pub struct Fanout {
     jobs: Queue,
     dead_records: Queue,
     job_size: usize,
+    seen_types: Arc<SeenTypes>,
 }
 
 impl Fanout {
@@ -49,6 +53,7 @@ impl Fanout {
             dead_records: jobs.sibling(&config.dead_record_queue),
             jobs,
             job_size: JOB_MEMBERS,
+            seen_types: Arc::default(),
         }
     }
 
@@ -123,6 +128,7 @@ impl Fanout {
         }
         let (members, jobs) = (recipients.len(), jobs.len());
         tracing::info!(room = %post.room, post = %post.id, members, jobs, continued, "jobs queued");
+        self.seen_types.note(audience, &self.table).await;
         Ok(())
     }
 
@@ -133,6 +139,7 @@ impl Fanout {
             jobs: self.jobs.until(deadline),
             dead_records: self.dead_records.until(deadline),
             job_size: self.job_size,
+            seen_types: self.seen_types.clone(),
         }
     }
 

@@ -1,16 +1,18 @@
-//! The HTTP function: serves each room's actor document and page, and stores verified posts
+//! The HTTP function: serves each room's actor document and public texts, and stores verified posts
 //! and published events. A 204 or a 202 means that the post is in the table. It never talks
 //! to a queue or reads the secret.
 //!
 //! This crate is internal to postroom and its Rust interface is not stable.
 
+mod archive;
 mod config;
 mod negotiate;
-mod page;
+mod path;
 mod publish;
 mod receive;
 mod respond;
 mod rooms;
+mod texts;
 
 use std::convert::Infallible;
 use std::fmt::Display;
@@ -20,9 +22,7 @@ use std::time::Duration;
 use lambda_http::aws_lambda_events::apigw::ApiGatewayV2httpRequest;
 use lambda_http::http::Method;
 use lambda_http::{Adapter, Body, LambdaEvent, Request, RequestExt, Response, Service, service_fn};
-use postroom_core::ids::RoomName;
 use postroom_core::posta::refusal::{Code, Refusal};
-use postroom_core::room::Access;
 use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_gateway::{Authenticator, HttpError, RETRY_AFTER};
@@ -35,6 +35,7 @@ use postroom_store::{Aws, StoreError, Table};
 use serde::Serialize;
 
 pub use crate::config::Config;
+use crate::path::View;
 use crate::rooms::RoomCache;
 
 pub struct Ingest {
@@ -78,6 +79,10 @@ impl From<StoreError> for Rejection {
 
 fn no_such_room() -> Refusal {
     Refusal::new(Code::NotFound, "there is no room at this URL")
+}
+
+fn is_from_browser(request: &Request) -> bool {
+    request.method().is_safe() && negotiate::prefers_html(request.headers())
 }
 
 impl Ingest {
@@ -124,11 +129,18 @@ impl Ingest {
                 }
                 None => self.own_fault(&"no time left", true),
             };
-        respond::refusal(&refusal, &request)
+        if is_from_browser(&request) {
+            archive::missing(&refusal, &request)
+        } else {
+            respond::refusal(&refusal, &request)
+        }
     }
 
     async fn route(&self, request: &Request, table: &Table) -> Result<Response<Body>, Rejection> {
-        let name = self.room_name(request.raw_http_path()).ok_or_else(no_such_room)?;
+        let (name, view) = path::parse(request.raw_http_path(), &self.base_url).ok_or_else(no_such_room)?;
+        if view != View::Room && !request.method().is_safe() {
+            return Err(no_such_room().into());
+        }
         if publish::is_meant(request) {
             let published = self.publish(&name, request, table).await.inspect_err(|error| {
                 tracing::info!(room = %name, status = error.kind.status().as_u16(), why = error.message, "event refused");
@@ -144,24 +156,15 @@ impl Ingest {
                     tracing::info!(room = %name, status, %code, why, "post refused");
                 }
                 let removal = received?;
-                self.rooms.forget_page(&name);
+                self.rooms.forget_texts(&name);
                 Ok(respond::accepted(removal.as_ref()))
             }
-            Method::GET | Method::HEAD if negotiate::prefers_html(request.headers()) => {
-                if served.room.access == Access::Private {
-                    return Err(Refusal::new(Code::NotFound, "this room has no page").into());
-                }
-                Ok(respond::page(served.page(table).await?, request))
+            Method::GET | Method::HEAD if view != View::Room || is_from_browser(request) => {
+                archive::serve(&served, &view, request, table).await
             }
             Method::GET | Method::HEAD => Ok(respond::actor_document(&served, request)),
             _ => Err(Refusal::new(Code::MethodNotAllowed, "a room answers GET and POST").into()),
         }
-    }
-
-    /// A proxy in front of us may or may not strip the base URL's own path.
-    fn room_name(&self, path: &str) -> Option<RoomName> {
-        let (parent, name) = path.trim_end_matches('/').rsplit_once('/')?;
-        (parent.is_empty() || parent.eq_ignore_ascii_case(self.base_url.path())).then(|| name.parse().ok())?
     }
 
     fn own_fault(&self, error: &dyn Display, is_transient: bool) -> Refusal {

@@ -65,7 +65,7 @@ impl Ingest {
                 self.platform.metrics.add(Metric::PostsAccepted, 1);
                 self.check_if_slow(&room, read_at, &post, table).await;
                 if post.kind.is_text() {
-                    self.rooms.forget_page(name);
+                    self.rooms.forget_texts(name);
                 }
                 Ok(post.id)
             }

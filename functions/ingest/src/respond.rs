@@ -4,11 +4,11 @@ use lambda_http::http::header::IF_NONE_MATCH;
 use lambda_http::http::{HeaderName, HeaderValue, Method, StatusCode};
 use lambda_http::{Body, Request, Response};
 use postroom_core::delivery::removal::{REMOVED_HEADER, Removal};
-use postroom_core::ids::PostId;
+use postroom_core::ids::{PostId, digest};
 use postroom_core::posta::refusal::{RECEIVED_HEADER, Refusal, fingerprint};
 use postroom_core::posta::{MEDIA_TYPE, SIGNATURE_HEADER};
+use postroom_gateway::html::{self, Style};
 
-use crate::page;
 use crate::rooms::ServedRoom;
 
 /// With our own cache, this stays within the five minutes that the protocol allows.
@@ -43,22 +43,42 @@ pub fn actor_document(room: &ServedRoom, request: &Request) -> Response<Body> {
         ("etag", &room.etag),
         ("vary", "Accept"),
     ];
-    let mut held = request.headers().get_all(IF_NONE_MATCH).iter().filter_map(|tags| tags.to_str().ok());
-    if held.any(|tags| tags == "*" || tags.contains(&room.etag)) {
+    if is_held(&room.etag, request) {
         return response(request, 304, &headers, String::new());
     }
     response(request, 200, &headers, room.document.clone())
 }
 
-pub fn page(html: String, request: &Request) -> Response<Body> {
+pub fn page(status: u16, html: String, style: &Style, request: &Request) -> Response<Body> {
     let headers = [
-        ("content-type", "text/html; charset=utf-8"),
-        ("content-security-policy", page::CONTENT_SECURITY_POLICY.as_str()),
+        ("content-type", html::MEDIA_TYPE),
+        ("content-security-policy", style.policy.as_str()),
         ("cache-control", "no-cache"),
         ("referrer-policy", "no-referrer"),
         ("vary", "Accept"),
     ];
-    response(request, 200, &headers, html)
+    response(request, status, &headers, html)
+}
+
+/// Public, so a script on any site may read it.
+pub fn for_programs(media_type: &str, body: String, request: &Request) -> Response<Body> {
+    let etag = format!("\"{}\"", digest([&body]));
+    let headers = [
+        ("content-type", media_type),
+        ("cache-control", "no-cache"),
+        ("etag", &etag),
+        ("access-control-allow-origin", "*"),
+    ];
+    if is_held(&etag, request) {
+        response(request, 304, &headers, String::new())
+    } else {
+        response(request, 200, &headers, body)
+    }
+}
+
+fn is_held(etag: &str, request: &Request) -> bool {
+    let mut held = request.headers().get_all(IF_NONE_MATCH).iter().filter_map(|tags| tags.to_str().ok());
+    held.any(|tags| tags == "*" || tags.contains(etag))
 }
 
 fn response(

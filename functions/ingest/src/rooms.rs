@@ -5,30 +5,21 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::try_join;
-use futures::{StreamExt, TryStreamExt};
 use lru::LruCache;
 use parking_lot::Mutex;
 use postroom_core::ids::{RoomName, digest};
-use postroom_core::post::{Post, PostKind};
 use postroom_core::room::{ROOM_FRESH_FOR, Room};
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::clock::Clock;
 use postroom_runtime::logs::Causes;
-use postroom_store::{StoreError, Table};
+use postroom_store::{StoreError, Table, TextCursor};
 
-use crate::page;
+use crate::texts::{TEXTS_PER_PAGE, Texts};
 
 /// While the store fails, a room this old is still served: a member that cannot get our key
 /// answers 401. With the members' own caches, this stays within a new key's lead.
 const USABLE_FOR: Duration = Duration::from_mins(5);
-
-/// How many times the page reads on, past hidden or expired texts, before it shows what it has.
-const MAX_READS: usize = 10;
-
-/// A page whose posts weigh less than this is read afresh for every visitor.
-const COSTLY_PAGE_BYTES: usize = 64 * 1024;
 
 const CACHED_ROOMS: NonZeroUsize = NonZeroUsize::new(1_024).expect("not zero");
 
@@ -43,10 +34,10 @@ pub struct ServedRoom {
     pub document: String,
     pub etag: String,
     pub room: Room,
-    url: ParticipantUrl,
+    pub url: ParticipantUrl,
     read_at: Timestamp,
     checked_at: Mutex<Timestamp>,
-    costly_page: Mutex<Option<String>>,
+    costly_texts: Mutex<Option<Arc<Texts>>>,
 }
 
 impl RoomCache {
@@ -76,9 +67,9 @@ impl RoomCache {
         Ok(room.map(|room| self.keep(room)))
     }
 
-    pub fn forget_page(&self, name: &RoomName) {
+    pub fn forget_texts(&self, name: &RoomName) {
         if let Some(served) = self.rooms.lock().peek(name) {
-            *served.costly_page.lock() = None;
+            *served.costly_texts.lock() = None;
         }
     }
 
@@ -90,7 +81,7 @@ impl RoomCache {
             url: room.name.url_under(&self.base_url),
             read_at: self.clock.now(),
             checked_at: self.clock.now().into(),
-            costly_page: Mutex::default(),
+            costly_texts: Mutex::default(),
             room,
         });
         let mut rooms = self.rooms.lock();
@@ -103,31 +94,21 @@ impl RoomCache {
 }
 
 impl ServedRoom {
-    pub async fn page(&self, table: &Table) -> Result<String, StoreError> {
-        if let Some(html) = self.costly_page.lock().clone() {
-            return Ok(html);
+    /// The latest ones are kept for as long as this copy of the room is, if they were costly to read.
+    pub async fn texts(
+        &self,
+        before: Option<TextCursor>,
+        limit: usize,
+        table: &Table,
+    ) -> Result<Arc<Texts>, StoreError> {
+        let is_latest = before.is_none() && limit == TEXTS_PER_PAGE;
+        if let Some(texts) = self.costly_texts.lock().clone().filter(|_| is_latest) {
+            return Ok(texts);
         }
-        let ((texts, is_costly), members) =
-            try_join(self.visible_texts(table), table.member_count(&self.room.name)).await?;
-        let html = page::render(&self.room, &self.url, members, &texts);
-        if is_costly {
-            *self.costly_page.lock() = Some(html.clone());
+        let texts = Arc::new(Texts::read(&self.room.name, before, limit, table).await?);
+        if is_latest && texts.was_costly {
+            *self.costly_texts.lock() = Some(texts.clone());
         }
-        Ok(html)
-    }
-
-    /// Also says whether they were costly to read.
-    async fn visible_texts(&self, table: &Table) -> Result<(Vec<Post>, bool), StoreError> {
-        let mut pages = table.posts(&self.room.name, PostKind::Text, page::TEXTS).take(MAX_READS);
-        let (mut texts, mut bytes, mut reads) = (Vec::new(), 0, 0);
-        while texts.len() < page::TEXTS
-            && let Some(posts) = pages.try_next().await?
-        {
-            bytes += posts.iter().map(Post::bytes).sum::<usize>();
-            reads += 1;
-            texts.extend(posts.into_iter().filter(|post| !post.hidden));
-        }
-        texts.truncate(page::TEXTS);
-        Ok((texts, bytes > COSTLY_PAGE_BYTES || reads > 2))
+        Ok(texts)
     }
 }

@@ -33,6 +33,8 @@ pub struct Gateway {
 struct ProxyResponse {
     status_code: u16,
     headers: BTreeMap<String, String>,
+    #[serde(default)]
+    cookies: Vec<String>,
     body: Option<String>,
     is_base64_encoded: bool,
 }
@@ -80,8 +82,12 @@ impl Gateway {
         let response: ProxyResponse = serde_json::from_value(result.context("it timed out")??)?;
         let body = response.body.unwrap_or_default();
         let body = if response.is_base64_encoded { STANDARD.decode(body)? } else { body.into_bytes() };
-        let headers: Vec<(&str, &str)> =
-            response.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+        let headers: Vec<(&str, &str)> = response
+            .headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+            .chain(response.cookies.iter().map(|cookie| ("set-cookie", cookie.as_str())))
+            .collect();
         Ok(respond(response.status_code, &headers, body))
     }
 }
@@ -93,8 +99,10 @@ pub fn http_event(request: &Request<Bytes>) -> Value {
             request.headers().get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         values.collect::<Vec<_>>().join(",")
     };
-    let headers: BTreeMap<&str, String> =
+    let mut headers: BTreeMap<&str, String> =
         request.headers().keys().map(|name| (name.as_str(), joined(name))).collect();
+    let cookies: Option<Vec<String>> =
+        headers.remove("cookie").map(|all| all.split(';').map(|cookie| cookie.trim().to_owned()).collect());
     let is_textual = headers
         .get("content-type")
         .is_some_and(|kind| kind.starts_with("text/") || kind.starts_with("application/json"));
@@ -111,6 +119,7 @@ pub fn http_event(request: &Request<Bytes>) -> Value {
             "routeKey": "$default",
             "stage": "$default",
         },
+        "cookies": cookies,
         "headers": headers,
         "body": text.map_or_else(|| STANDARD.encode(request.body()), str::to_owned),
         "isBase64Encoded": text.is_none(),

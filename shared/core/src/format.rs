@@ -30,6 +30,7 @@ pub enum Kind {
     DeadRecord,
     Token,
     Work,
+    SeenType,
 }
 
 /// The kinds that have more than one version, and the newest of each.

@@ -14,6 +14,7 @@ pub mod member;
 pub mod member_key;
 mod newtype;
 pub mod notice;
+pub mod portal;
 pub mod post;
 pub mod posta;
 pub mod publication;

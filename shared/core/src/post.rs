@@ -65,6 +65,9 @@ pub struct Post {
     pub hops: u8,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hidden: bool,
+    /// It was sent on by the stack that it came from.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
 }
 
 fn is_zero(hops: &u8) -> bool {
@@ -103,14 +106,14 @@ impl Versioned for Post {
     const KIND: Kind = Kind::Post;
 
     fn version(&self) -> u32 {
-        if self.authored().is_some() { 1 } else { 2 }
+        if self.authored().is_some() && !self.imported { 1 } else { 2 }
     }
 }
 
 impl Post {
     pub fn new(room: &RoomName, id: PostId, received_at: Timestamp, content: Content) -> Self {
         let kind = if matches!(content, Content::Event { .. }) { PostKind::Event } else { PostKind::Text };
-        Self { room: room.clone(), id, received_at, kind, content, hops: 0, hidden: false }
+        Self { room: room.clone(), id, received_at, kind, content, hops: 0, hidden: false, imported: false }
     }
 
     /// The post that an envelope makes, unless it is a leave.

@@ -81,8 +81,7 @@ impl Publication {
             (_, Some(other)) => other.parse()?,
             (own, None) => own.ok_or(InvalidPublication::NoType)??,
         };
-        let idempotency =
-            key.map(|key| Idempotency { key, fingerprint: digest([event_type.as_str(), text]) });
+        let idempotency = key.map(|key| Idempotency { key, fingerprint: fingerprint(&event_type, body) });
         let content = if event_type == EventType::text() {
             Content::RoomText { text: text_in(text)? }
         } else {
@@ -95,6 +94,10 @@ impl Publication {
     pub fn after_hops(self, hops: u8) -> Result<Self, InvalidPublication> {
         if hops > MAX_HOPS { Err(InvalidPublication::Loop) } else { Ok(Self { hops, ..self }) }
     }
+}
+
+pub fn fingerprint(event_type: &EventType, body: &[u8]) -> String {
+    digest([event_type.as_str().as_bytes(), body])
 }
 
 /// Whether this is JSON with a top-level `type`.

@@ -54,6 +54,11 @@ impl Reason {
         matches!(self, Self::OwnKeyUnavailable | Self::ManyUnverified)
     }
 
+    /// What the member answered, if it did.
+    pub fn status(self) -> Option<u16> {
+        if let Self::Answered { status, .. } = self { Some(status) } else { None }
+    }
+
     /// The version of job records that introduced it.
     pub(crate) fn first_version(self) -> u32 {
         match self {

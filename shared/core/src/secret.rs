@@ -12,6 +12,7 @@ use crate::posta::keys::{CryptoError, Encoded, SigningKey};
 const ROOM_KEY_SALT: &[u8] = b"postroom room key v1";
 const WEBHOOK_SECRET_SALT: &[u8] = b"postroom webhook secret v1";
 const SEALING_KEY_SALT: &[u8] = b"postroom sealing key v1";
+const PORTAL_KEY_SALT: &[u8] = b"postroom portal key v1";
 const MIN_SECRET_BYTES: usize = 32;
 
 /// Redacted in `Debug` output, and wiped when dropped.
@@ -34,6 +35,10 @@ impl StackSecret {
 
     pub fn for_member<'a>(&'a self, room: &'a RoomName, member: &'a WebhookId) -> MemberVault<'a> {
         MemberVault { secret: self, room, member }
+    }
+
+    pub(crate) fn sign_portal_key(&self, parts: &[&str]) -> Result<String, CryptoError> {
+        Ok(hex::encode(*self.derive(PORTAL_KEY_SALT, parts)?))
     }
 
     /// HKDF-SHA-256, over `parts` with a zero byte between them.

@@ -38,6 +38,11 @@ impl Timestamp {
         Self((self.seconds() * 1000).saturating_add(999))
     }
 
+    /// RFC 3339 to the millisecond.
+    pub fn exact(self) -> String {
+        self.to_string().replace('Z', &format!(".{:03}Z", self.0 % 1000))
+    }
+
     /// Whole minutes since the epoch.
     pub const fn minute(self) -> u64 {
         self.0 / 60_000
@@ -57,16 +62,22 @@ impl Timestamp {
         // In a URL's query, an unescaped + arrives as a space.
         let with_plus =
             || typed.rsplit_once(' ').and_then(|(time, offset)| Self::parse(&format!("{time}+{offset}")));
-        exact
-            .or_else(with_plus)
-            .or_else(|| Some(now - humantime::parse_duration(typed).ok()?))
-            .ok_or(InvalidTime)
+        exact.or_else(with_plus).or_else(|| Some(now - parse_duration(typed)?)).ok_or(InvalidTime)
     }
 
     /// How long after `earlier` this is; zero if it is not after it.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
+}
+
+/// Such as `90d`, `30D`, `6mo` or `1h 30m`. A capital `M` alone is months.
+pub fn parse_duration(typed: &str) -> Option<Duration> {
+    let lower = typed.trim().to_lowercase();
+    let months = lower.strip_suffix("mo").or(lower.strip_suffix("mos")).map(|count| format!("{count}months"));
+    [typed.trim(), months.as_ref().unwrap_or(&lower)]
+        .into_iter()
+        .find_map(|text| humantime::parse_duration(text).ok())
 }
 
 fn saturating_millis(duration: Duration) -> u64 {
@@ -101,5 +112,25 @@ impl fmt::Display for Timestamp {
             Some(time) => f.write_str(&time.to_rfc3339_opts(SecondsFormat::Secs, true)),
             None => f.write_str("9999-12-31T23:59:59Z"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_people_type_them() {
+        for (typed, plain) in [
+            (" 30D ", "30d"),
+            ("6mo", "6months"),
+            ("6 Mos", "6months"),
+            ("1H30M", "90m"),
+            ("2 Weeks", "14d"),
+            ("3M", "3months"),
+        ] {
+            assert_eq!(parse_duration(typed), Some(humantime::parse_duration(plain).unwrap()), "{typed}");
+        }
+        assert_eq!(["", "30", "mo", "soon"].map(parse_duration), [None; 4]);
     }
 }

@@ -69,6 +69,8 @@ pub enum Scope {
     Publish,
     /// May also use the API.
     Admin,
+    /// Stands for one portal link of an operator's, so that it can be revoked. Nobody is given the token itself.
+    Portal,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -16,11 +16,6 @@ impl Ops {
         self.hand_over(room, rest).await
     }
 
-    /// For a caller that can wait for all of it.
-    pub async fn finish_work(&self, room: &RoomName, work: Work) -> Result<()> {
-        self.work_until(room, work, Timestamp::from_millis(u64::MAX)).await.map(drop)
-    }
-
     /// Says whether there was nothing to hand over.
     pub async fn hand_over(&self, room: &RoomName, rest: Option<Work>) -> Result<bool> {
         let Some(work) = rest else { return Ok(true) };

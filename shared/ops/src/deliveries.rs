@@ -34,10 +34,11 @@ pub struct Attempt {
     pub retry_at: Option<String>,
     /// An operator sent the post again.
     pub replay: bool,
-    /// What the member answered, if the call failed.
+    /// What the member answered. It is not kept for a Posta member's success.
     pub status: Option<u16>,
-    /// For a webhook member's failed call: how long it took, and the start of the response's body.
+    /// How long a call to a webhook member took.
     pub duration_ms: Option<u64>,
+    /// The start of the response's body, if such a call failed.
     pub response: Option<String>,
 }
 
@@ -74,15 +75,11 @@ impl Delivery {
         if !self.is_delivered() && !is_late_hold {
             self.outcome = outcome.label();
         }
-        let call = record.calls.get(member);
+        let call = record.call(member);
         self.attempts.push(Attempt {
-            status: if let Some(Reason::Answered { status, .. }) = outcome.reason() {
-                Some(status)
-            } else {
-                None
-            },
-            duration_ms: call.map(|call| call.millis),
-            response: call.map(|call| call.response.clone()),
+            status: outcome.reason().and_then(Reason::status).or(call.as_ref().and_then(|call| call.status)),
+            duration_ms: call.as_ref().map(|call| call.millis),
+            response: call.filter(|_| outcome != Outcome::Delivered).map(|call| call.response),
             attempt: record.attempt,
             replay: record.replay,
             at: record.finished_at.to_string(),

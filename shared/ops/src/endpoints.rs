@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use postroom_core::delivery::outcome::Reason;
 use postroom_core::delivery::verdict::Verdict;
 use postroom_core::ids::PostId;
 use postroom_core::limits::HISTORY;
@@ -46,6 +47,8 @@ pub struct TestResult {
     pub duration_ms: u64,
     /// The start of the body of an answer that was not a 2xx.
     pub response: String,
+    #[serde(skip)]
+    pub failure: Option<Reason>,
 }
 
 impl Ops {
@@ -90,18 +93,19 @@ impl Ops {
         let test = Webhook { id: PostId::at(started, self.platform().random.u128()), hops: 0, body };
         let response = client.send(test.request(endpoint, secret.for_member(&room.name, id), started)?).await;
         let details = webhook::details(&response, self.now().since(started));
-        let reason = match webhook::classify(&response, self.now()) {
+        let failure = match webhook::classify(&response, self.now()) {
             Verdict::Delivered => None,
             Verdict::Permanent(reason)
             | Verdict::Unverified(reason)
             | Verdict::Dropped(reason)
-            | Verdict::Transient { reason, .. } => Some(reason.to_string()),
+            | Verdict::Transient { reason, .. } => Some(reason),
         };
         Ok(TestResult {
             id: test.id.to_string(),
-            delivered: reason.is_none(),
+            delivered: failure.is_none(),
             status: response.ok().map(|response| response.status),
-            reason,
+            reason: failure.map(|reason| reason.to_string()),
+            failure,
             duration_ms: details.millis,
             response: details.response,
         })

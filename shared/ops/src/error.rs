@@ -55,6 +55,10 @@ pub enum Error {
     PostaUrl(#[from] UrlError),
     #[error("the old secret can go on signing for 30 days at most")]
     OverlapTooLong,
+    #[error("a link is good for at least a second, and at most 30 days")]
+    LinkValidity,
+    #[error("the member does not get posts of this type")]
+    NotForMember,
     #[error("there is no token with the id {0}")]
     NoSuchToken(TokenId),
     #[error("this idempotency key was used before, with another body or type")]
@@ -65,6 +69,14 @@ pub enum Error {
     NoSuchBan { room: RoomName, target: BanTarget },
     #[error("{room} has no post {post}")]
     NoSuchPost { room: RoomName, post: PostId },
+    #[error("a post's id is 32 hexadecimal digits; give at least the first four")]
+    MalformedPrefix,
+    #[error("{0} has no post whose id starts like that")]
+    NoSuchPrefix(RoomName),
+    #[error("several posts' ids start like that, such as {} and {}", .0[0], .0[1])]
+    AmbiguousPrefix([PostId; 2]),
+    #[error("{0}")]
+    Import(String),
     #[error("the post is not a text or an event, and only those are sent on")]
     NotAText,
     #[error("the post is over 30 days old, so who got it is no longer on record")]
@@ -83,4 +95,60 @@ pub enum Error {
     Crypto(#[from] CryptoError),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+/// Whose doing an error is, for a caller that answers with a code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorClass {
+    NotFound,
+    /// It does not fit the present state.
+    Conflict,
+    Invalid,
+    Fault,
+}
+
+impl Error {
+    pub fn class(&self) -> ErrorClass {
+        match self {
+            Self::NoSuchRoom(_)
+            | Self::NotAMember { .. }
+            | Self::NoSuchMember(..)
+            | Self::NoSuchBan { .. }
+            | Self::NoSuchPost { .. }
+            | Self::NoSuchKey { .. }
+            | Self::NoSuchToken(_)
+            | Self::NoSuchPrefix(_) => ErrorClass::NotFound,
+            Self::RoomExists(_)
+            | Self::RoomBeingDeleted(_)
+            | Self::AlreadyMember(_)
+            | Self::AmbiguousUrl(_)
+            | Self::Banned
+            | Self::RoomFull(_)
+            | Self::MemberRemoved
+            | Self::NotAText
+            | Self::NotForMember
+            | Self::HistoryExpired
+            | Self::KeyInUse(_)
+            | Self::TooManyKeys
+            | Self::KeyReused
+            | Self::AmbiguousPrefix(_) => ErrorClass::Conflict,
+            Self::ReservedName(_)
+            | Self::NothingToChange
+            | Self::HoldAboveKeep
+            | Self::NoticesRoom(_)
+            | Self::NotAWebhook
+            | Self::NotPosta
+            | Self::WebhookUrl(_)
+            | Self::PostaUrl(_)
+            | Self::OverlapTooLong
+            | Self::LinkValidity
+            | Self::MalformedPrefix
+            | Self::Import(_) => ErrorClass::Invalid,
+            Self::Store(_)
+            | Self::Secret(_)
+            | Self::CatchUpCutShort { .. }
+            | Self::FailedBatches(_)
+            | Self::Crypto(_) => ErrorClass::Fault,
+        }
+    }
 }

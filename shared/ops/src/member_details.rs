@@ -1,5 +1,6 @@
 //! A member's state, as the CLI and the API show it.
 
+use postroom_core::delivery::outcome::Reason;
 use postroom_core::delivery::removal::{Removal, RemovalCause};
 use postroom_core::health::Health;
 use postroom_core::ids::PostId;
@@ -26,6 +27,8 @@ pub struct MemberDetails {
     pub why: Option<String>,
     /// The posts in its backlog.
     pub waiting: usize,
+    #[serde(skip)]
+    pub condition: Condition,
 }
 
 impl MemberDetails {
@@ -45,6 +48,17 @@ impl MemberDetails {
             since: None,
             why: None,
             waiting: 0,
+            condition: Condition::Active,
+        }
+    }
+
+    pub(crate) fn in_condition(self, condition: Condition, since: Option<Timestamp>) -> Self {
+        Self {
+            state: condition.state(),
+            why: condition.why(),
+            since: since.map(|since| since.to_string()),
+            condition,
+            ..self
         }
     }
 }
@@ -53,13 +67,8 @@ impl From<&Removal> for MemberDetails {
     fn from(removal: &Removal) -> Self {
         let failures =
             if let RemovalCause::Failures { posts, .. } = &removal.cause { posts.len() as u8 } else { 0 };
-        Self {
-            consecutive_perm_failures: failures,
-            state: "removed",
-            since: Some(removal.removed_at.to_string()),
-            why: Some(removal.cause.to_string()),
-            ..Self::of(&removal.restored(String::new().into()))
-        }
+        Self { consecutive_perm_failures: failures, ..Self::of(&removal.restored(String::new().into())) }
+            .in_condition(Condition::Removed(removal.cause.clone()), Some(removal.removed_at))
     }
 }
 
@@ -68,26 +77,65 @@ pub(crate) fn is_troubled(member: &Member) -> bool {
     member.consecutive_perm_failures > 0 || !member.health.is_clear()
 }
 
-/// The state's name, when it began, and why.
-pub(crate) fn state_of(room: &Room, member: &Member) -> (&'static str, Option<Timestamp>, Option<String>) {
-    let Health { failing, paused_since, hold, .. } = &member.health;
-    let last_failure = failing.as_ref().map(|failing| failing.last.to_string());
-    match (paused_since.or(room.paused_since), hold, failing) {
-        (Some(since), ..) => {
-            ("paused", Some(since), paused_since.is_none().then(|| "the room is paused".to_owned()))
+/// How a member stands, in more detail than its `state`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Condition {
+    Active,
+    /// Calls fail, and each post is retried on its own.
+    Failing(Reason),
+    /// It has permanent failures, and no others.
+    Counted,
+    Down {
+        last: Reason,
+        next_probe: Option<Timestamp>,
+    },
+    Slow,
+    CatchingUp,
+    Paused,
+    RoomPaused,
+    Removed(RemovalCause),
+}
+
+impl Condition {
+    /// Also says when it began.
+    pub(crate) fn of(room: &Room, member: &Member) -> (Self, Option<Timestamp>) {
+        let Health { failing, paused_since, hold, .. } = &member.health;
+        match (hold, failing) {
+            _ if paused_since.is_some() => (Self::Paused, *paused_since),
+            _ if room.paused_since.is_some() => (Self::RoomPaused, room.paused_since),
+            (Some(hold), Some(failing)) if failing.down.is_some() => (
+                Self::Down { last: failing.last, next_probe: hold.probe.as_ref().map(|probe| probe.at) },
+                Some(failing.since),
+            ),
+            (Some(hold), _) => {
+                (if member.health.is_slow() { Self::Slow } else { Self::CatchingUp }, Some(hold.since))
+            }
+            (None, Some(failing)) => (Self::Failing(failing.last), Some(failing.since)),
+            (None, None) if member.consecutive_perm_failures > 0 => (Self::Counted, member.counted_at),
+            (None, None) => (Self::Active, None),
         }
-        (None, Some(_), Some(failing)) if failing.down.is_some() => {
-            ("held", Some(failing.since), last_failure)
+    }
+
+    fn state(&self) -> &'static str {
+        match self {
+            Self::Active => "active",
+            Self::Failing(_) | Self::Counted => "failing",
+            Self::Down { .. } | Self::Slow | Self::CatchingUp => "held",
+            Self::Paused | Self::RoomPaused => "paused",
+            Self::Removed(_) => "removed",
         }
-        (None, Some(hold), _) => {
-            let why = if member.health.is_slow() { "it is slow" } else { "it is catching up" };
-            ("held", Some(hold.since), Some(why.to_owned()))
-        }
-        (None, None, Some(failing)) => ("failing", Some(failing.since), last_failure),
-        _ if member.consecutive_perm_failures > 0 => {
-            ("failing", member.counted_at, Some("a permanent failure".to_owned()))
-        }
-        _ => ("active", None, None),
+    }
+
+    fn why(&self) -> Option<String> {
+        Some(match self {
+            Self::Active | Self::Paused => return None,
+            Self::Failing(last) | Self::Down { last, .. } => last.to_string(),
+            Self::Counted => "a permanent failure".to_owned(),
+            Self::Slow => "it is slow".to_owned(),
+            Self::CatchingUp => "it is catching up".to_owned(),
+            Self::RoomPaused => "the room is paused".to_owned(),
+            Self::Removed(cause) => cause.to_string(),
+        })
     }
 }
 

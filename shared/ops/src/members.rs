@@ -12,7 +12,7 @@ use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_store::{Members, Page};
 
 use crate::error::{Error, Result};
-use crate::member_details::{MemberDetails, RemovalDetails, state_of};
+use crate::member_details::{Condition, MemberDetails, RemovalDetails};
 use crate::ops::Ops;
 use crate::progress::Progress;
 
@@ -163,16 +163,10 @@ impl Ops {
     }
 
     async fn details(&self, room: &Room, member: Member, most_waiting: usize) -> Result<MemberDetails> {
-        let (state, since, why) = state_of(room, &member);
+        let (condition, since) = Condition::of(room, &member);
         let backlog = self.table.backlog(&room.name, &member.membership);
         let waiting = if member.health.is_held() { backlog.count_up_to(most_waiting).await? } else { 0 };
-        Ok(MemberDetails {
-            state,
-            since: since.map(|since| since.to_string()),
-            why,
-            waiting,
-            ..MemberDetails::of(&member)
-        })
+        Ok(MemberDetails { waiting, ..MemberDetails::of(&member) }.in_condition(condition, since))
     }
 
     /// All of a room's members that pass `keep`, and all that cannot be read.

@@ -1,5 +1,6 @@
 //! Publishing, finding, listing, hiding and deleting posts.
 
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use postroom_core::event_type::TypeFilter;
 use postroom_core::ids::PostId;
 use postroom_core::post::{Content, Post, PostKind};
@@ -14,10 +15,14 @@ use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
 use crate::ops::Ops;
+use crate::progress::Progress;
 
 /// A filtered page reads on this many times, or until it has read this many bytes, before it is given out short.
 const READS_PER_PAGE: usize = 5;
 const BYTES_PER_PAGE: usize = 1024 * 1024;
+
+/// For going through all of a room's posts.
+const POSTS_PER_READ: usize = 500;
 
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Post)]
@@ -71,12 +76,25 @@ pub struct PostFilter {
     pub until: Option<Timestamp>,
     pub types: TypeFilter,
     pub sender: Option<ParticipantUrl>,
+    /// Part of a text or of an event's body. Case is ignored.
+    pub search: Option<String>,
+    /// Leave out what is only kept, such as joinings.
+    pub only_sent_on: bool,
 }
 
 impl PostFilter {
     fn passes(&self, post: &Post) -> bool {
         (self.types.is_empty() || post.event_type().is_some_and(|event_type| self.types.matches(&event_type)))
             && self.sender.as_ref().is_none_or(|sender| post.sender() == Some(sender))
+            && self.search.as_ref().is_none_or(|words| {
+                let PostDetails { text, body, .. } = PostDetails::with_body(post);
+                text.or(body).is_some_and(|content| content.to_lowercase().contains(&words.to_lowercase()))
+            })
+    }
+
+    fn range(&self) -> PostRange<'static> {
+        let kinds: &[_] = if self.only_sent_on { &PostKind::SENT_ON } else { &PostKind::ALL };
+        PostRange { kinds, since: self.since, until: self.until, order: Order::NewestFirst }
     }
 }
 
@@ -99,16 +117,104 @@ impl Ops {
         post.ok_or_else(|| Error::NoSuchPost { room: room.name.clone(), post: id.clone() })
     }
 
-    pub async fn latest_posts(&self, room: &Room, limit: usize) -> Result<LatestPosts> {
-        let (mut posts, mut after) = (Vec::new(), None);
-        loop {
-            let page = self.posts_after(room, &PostFilter::default(), after, limit - posts.len()).await?;
-            posts.extend(page.items);
-            if posts.len() == limit || page.next.is_none() {
-                return Ok(LatestPosts { posts, has_older: page.next.is_some() });
-            }
-            after = page.next;
+    /// By its id, or by a start of that which no other post of the room shares.
+    pub async fn find_post(&self, room: &Room, typed: &str, progress: &dyn Progress) -> Result<Post> {
+        if let Ok(id) = typed.parse() {
+            return self.post(room, &id).await;
         }
+        let prefix = typed.trim().to_ascii_lowercase();
+        if !(4..32).contains(&prefix.len()) || !prefix.bytes().all(|b| b.is_ascii_hexdigit()) {
+            return Err(Error::MalformedPrefix);
+        }
+        let (mut pages, mut found) = (self.all_posts(room, &PostFilter::default(), progress), None::<Post>);
+        while let Some(posts) = pages.try_next().await? {
+            for post in posts.into_iter().filter(|post| post.id.as_str().starts_with(&prefix)) {
+                if let Some(first) = found.replace(post.clone()) {
+                    return Err(Error::AmbiguousPrefix([first.id, post.id]));
+                }
+            }
+        }
+        found.ok_or_else(|| Error::NoSuchPrefix(room.name.clone()))
+    }
+
+    /// Those that pass the filter, newest first, a page at a time.
+    pub(crate) fn all_posts<'a>(
+        &'a self,
+        room: &'a Room,
+        filter: &PostFilter,
+        progress: &'a dyn Progress,
+    ) -> BoxStream<'a, Result<Vec<Post>>> {
+        progress.start("Reading posts", None);
+        let read_on = move |rest: Option<(PostFilter, Option<String>)>| async move {
+            let Some((filter, after)) = rest else { return Ok(None) };
+            let Page { mut items, next } =
+                self.table.posts_in(&room.name, filter.range(), after.as_deref(), POSTS_PER_READ).await?;
+            progress.advance(items.len());
+            items.retain(|post| filter.passes(post));
+            Ok(Some((items, next.map(|cursor| (filter, Some(cursor))))))
+        };
+        stream::try_unfold(Some((filter.clone(), None)), read_on).boxed()
+    }
+
+    /// Returns how many texts that changed. If it is cut short, it can be done again.
+    pub async fn set_hidden_by(
+        &self,
+        room: &Room,
+        sender: &ParticipantUrl,
+        hidden: bool,
+        progress: &dyn Progress,
+    ) -> Result<usize> {
+        let filter = PostFilter { sender: Some(sender.clone()), only_sent_on: true, ..PostFilter::default() };
+        let (mut pages, mut changed) = (self.all_posts(room, &filter, progress), 0);
+        while let Some(posts) = pages.try_next().await? {
+            for post in posts.iter().filter(|post| post.hidden != hidden) {
+                self.table.set_hidden(post, hidden).await?;
+                changed += 1;
+            }
+        }
+        Ok(changed)
+    }
+
+    /// Returns how many there were. If it is cut short, it can be done again.
+    pub async fn delete_posts_by(
+        &self,
+        room: &Room,
+        sender: &ParticipantUrl,
+        progress: &dyn Progress,
+    ) -> Result<usize> {
+        let filter = PostFilter { sender: Some(sender.clone()), ..PostFilter::default() };
+        let (mut pages, mut deleted) = (self.all_posts(room, &filter, progress), 0);
+        while let Some(posts) = pages.try_next().await? {
+            for post in &posts {
+                self.delete_post_and_records(post).await?;
+            }
+            deleted += posts.len();
+        }
+        Ok(deleted)
+    }
+
+    /// The post goes last, since only it leads to its records.
+    pub async fn delete_post_and_records(&self, post: &Post) -> Result<()> {
+        while self.table.delete_records(&post.room, &post.id).await? {}
+        Ok(self.table.delete_post(&post.reference()).await?)
+    }
+
+    pub async fn latest_posts(
+        &self,
+        room: &Room,
+        filter: &PostFilter,
+        limit: usize,
+        progress: &dyn Progress,
+    ) -> Result<LatestPosts> {
+        let (mut pages, mut posts) = (self.all_posts(room, filter, progress), Vec::new());
+        while posts.len() <= limit
+            && let Some(page) = pages.try_next().await?
+        {
+            posts.extend(page.iter().map(PostDetails::from));
+        }
+        let has_older = posts.len() > limit;
+        posts.truncate(limit);
+        Ok(LatestPosts { posts, has_older })
     }
 
     /// Newest first. The cost is bounded, so a page may be short, or empty, and still have a next one.
@@ -119,15 +225,12 @@ impl Ops {
         mut after: Option<String>,
         limit: usize,
     ) -> Result<Page<PostDetails>> {
-        let range = PostRange {
-            kinds: &PostKind::ALL,
-            since: filter.since,
-            until: filter.until,
-            order: Order::NewestFirst,
-        };
         let (mut items, mut bytes) = (Vec::new(), 0);
         for _ in 0..READS_PER_PAGE {
-            let page = self.table.posts_in(&room.name, range, after.as_deref(), limit - items.len()).await?;
+            let page = self
+                .table
+                .posts_in(&room.name, filter.range(), after.as_deref(), limit - items.len())
+                .await?;
             bytes += page.items.iter().map(Post::bytes).sum::<usize>();
             items.extend(page.items.iter().filter(|post| filter.passes(post)).map(PostDetails::from));
             after = page.next;

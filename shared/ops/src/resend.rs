@@ -14,7 +14,7 @@ use postroom_core::work::{Resend, Which};
 use postroom_store::{Order, PostRange};
 use serde::Serialize;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::Ops;
 use crate::progress::Progress;
 
@@ -79,12 +79,25 @@ impl Ops {
         }
         if queued > 0 {
             // After each step, so that what is in the backlog goes out even if we are stopped.
-            let held =
-                self.change_health(room, &member.key, |health, now| _ = health.start_hold(now)).await?;
-            self.start_catching_up(&room.name, [&held]).await?;
+            self.send_backlog(room, &member.key).await?;
         }
         let rest = page.next.map(|after| Resend { after: Some(after), ..resend.clone() });
         Ok(ResendStep { looked_at: page.items.len(), queued, rest })
+    }
+
+    /// One post, whether the member had it or not.
+    pub async fn resend_post(&self, room: &Room, key: &MemberKey, post: &Post) -> Result<()> {
+        let (member, resend) =
+            (self.member(room, key).await?, self.plan_resend(key, post.received_at, Which::All)?);
+        if post.kind == PostKind::Other || !self.add_to_backlog(&member, post, &resend).await? {
+            return Err(Error::NotForMember);
+        }
+        self.send_backlog(room, key).await
+    }
+
+    async fn send_backlog(&self, room: &Room, key: &MemberKey) -> Result<()> {
+        let held = self.change_health(room, key, |health, now| _ = health.start_hold(now)).await?;
+        self.start_catching_up(&room.name, [&held]).await
     }
 
     async fn add_to_backlog(&self, member: &Member, post: &Post, resend: &Resend) -> Result<bool> {

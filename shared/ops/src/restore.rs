@@ -1,7 +1,5 @@
 //! Undoing automatic removals.
 
-use std::time::Duration;
-
 use postroom_core::delivery::removal::{Removal, RemovalCause};
 use postroom_core::member::Address;
 use postroom_core::member_key::MemberKey;
@@ -103,16 +101,16 @@ impl Ops {
         Ok(result(restoration))
     }
 
-    /// Restores everyone who was removed automatically within the last `period`.
+    /// Restores everyone who was removed automatically from `since` on.
     pub async fn restore_since(
         &self,
         room: &Room,
-        period: Duration,
+        since: Timestamp,
         catch_up: CatchUp,
         progress: &dyn Progress,
     ) -> Result<Vec<RestoreResult>> {
         let mut removals = self.table.removals(&room.name).await?;
-        removals.retain(|removal| removal.is_automatic() && removal.removed_at >= self.now() - period);
+        removals.retain(|removal| removal.is_automatic() && removal.removed_at >= since);
         progress.start("Restoring", Some(removals.len() as u64));
         let mut results = Vec::new();
         for removal in removals {

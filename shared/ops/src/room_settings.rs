@@ -7,7 +7,7 @@ use std::time::Duration;
 use postroom_core::ids::{InvalidRoomName, RoomName};
 use postroom_core::limits::{HISTORY, MAX_ABOUT_CHARS, MAX_NAME_CHARS};
 use postroom_core::room::{Access, MIN_KEEP, Room};
-use postroom_core::time::DAY;
+use postroom_core::time::{DAY, parse_duration};
 
 /// A setting that is `None` stays as it is.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -103,7 +103,7 @@ impl FromStr for Keep {
         if typed.replace(' ', "").eq_ignore_ascii_case("forever") {
             return Ok(Self(None));
         }
-        let keep = humantime::parse_duration(typed.trim()).map_err(|_| InvalidSetting::NotADuration)?;
+        let keep = parse_duration(typed).ok_or(InvalidSetting::NotADuration)?;
         Self::from_seconds(Some(keep.as_secs()))
     }
 }
@@ -121,7 +121,7 @@ fn seconds_or(word: &str, typed: &str) -> Option<Option<u64>> {
     if typed.trim().eq_ignore_ascii_case(word) {
         return Some(None);
     }
-    humantime::parse_duration(typed.trim()).ok().map(|time| Some(time.as_secs()))
+    parse_duration(typed).map(|time| Some(time.as_secs()))
 }
 
 impl Hold {

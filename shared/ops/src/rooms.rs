@@ -55,6 +55,10 @@ pub struct RoomDetails {
 
 impl Ops {
     pub async fn create_room(&self, name: &RoomName, settings: &RoomSettings) -> Result<Room> {
+        self.store_new_room(self.new_room(name, settings).await?).await
+    }
+
+    pub(crate) async fn new_room(&self, name: &RoomName, settings: &RoomSettings) -> Result<Room> {
         if RESERVED_NAMES.contains(&name.as_str()) {
             return Err(Error::ReservedName(name.clone()));
         }
@@ -65,11 +69,15 @@ impl Ops {
         settings.apply_to(&mut room);
         room.keep_seconds = settings.keep.and_then(Keep::seconds);
         self.check_holding(&room)?;
+        Ok(room)
+    }
+
+    pub(crate) async fn store_new_room(&self, room: Room) -> Result<Room> {
         if self.table.create_room(&room).await? {
             return Ok(room);
         }
         let is_deleted =
-            self.table.room_even_if_deleted(name).await?.is_none_or(|room| room.deleted_at.is_some());
+            self.table.room_even_if_deleted(&room.name).await?.is_none_or(|room| room.deleted_at.is_some());
         Err(if is_deleted { Error::RoomBeingDeleted(room.name) } else { Error::RoomExists(room.name) })
     }
 
@@ -88,7 +96,7 @@ impl Ops {
         self.table.room_even_if_deleted(name).await?.ok_or_else(|| Error::NoSuchRoom(name.clone()))
     }
 
-    async fn check_notices(&self, room: &RoomName, settings: &RoomSettings) -> Result<()> {
+    pub(crate) async fn check_notices(&self, room: &RoomName, settings: &RoomSettings) -> Result<()> {
         let Some(Notices(Some(target))) = &settings.notices else { return Ok(()) };
         self.table.require_format(Kind::Post, 2)?;
         let is_another = target != room && self.table.room(target).await?.is_some();

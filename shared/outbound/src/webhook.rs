@@ -71,6 +71,7 @@ pub fn classify(response: &Result<Response, Fault>, now: Timestamp) -> Verdict {
 
 pub fn details(response: &Result<Response, Fault>, took: Duration) -> CallDetails {
     CallDetails::new(
+        response.as_ref().ok().map(|response| response.status),
         took,
         response.as_ref().ok().and_then(|response| response.body.as_deref().ok()).unwrap_or_default(),
     )

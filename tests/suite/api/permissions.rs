@@ -17,13 +17,14 @@ const fn for_admins(own_room: u16) -> Statuses {
 const MEMBER: &str = r#"{"url":"https://new.example.net"}"#;
 
 /// In an order in which each leaves what the next needs.
-const ROUTES: [(&str, &str, Statuses); 27] = [
+const ROUTES: [(&str, &str, Statuses); 28] = [
     ("GET /api/v1/openapi.json", "", [200; 5]),
     ("POST /{room}", r#"{"type":"a"}"#, [401, 401, 202, 403, 202]),
     ("GET /api/v1/rooms", "", [401, 401, 403, 200, 200]),
     ("POST /api/v1/rooms", r#"{"room":"new"}"#, for_admins(403)),
     ("GET /api/v1/rooms/{room}", "", for_admins(200)),
     ("PATCH /api/v1/rooms/{room}", r#"{"about":"changed"}"#, for_admins(200)),
+    ("POST /api/v1/rooms/{room}/portal", "", for_admins(201)),
     ("GET /api/v1/rooms/{room}/members", "", for_admins(200)),
     ("POST /api/v1/rooms/{room}/members", MEMBER, for_admins(201)),
     ("GET /api/v1/rooms/{room}/members/{member}", "", for_admins(200)),

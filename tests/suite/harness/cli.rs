@@ -1,5 +1,6 @@
 //! The `postroom` binary, run as a user runs it.
 
+use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
@@ -38,6 +39,12 @@ impl Finished {
         Self { status: output.status, stdout, stderr }
     }
 
+    pub async fn with_input(command: &mut Command, input: &str) -> Self {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(input.as_bytes()).and_then(|()| file.rewind()).unwrap();
+        Self::of(command.stdin(file)).await
+    }
+
     #[track_caller]
     pub fn text(self) -> String {
         assert!(self.status.success(), "{self:?}");
@@ -62,6 +69,11 @@ impl World {
     /// An operator's command on this world's stack.
     pub async fn cli(&self, args: &[&str]) -> Finished {
         Finished::of(postroom(self.stack.dir.path(), args).args(["--data-dir", "."])).await
+    }
+
+    /// The same for a command none of whose arguments has a space.
+    pub async fn run(&self, line: &str) -> Finished {
+        self.cli(&line.split(' ').collect::<Vec<_>>()).await
     }
 
     pub async fn cli_json(&self, args: &[&str]) -> Value {

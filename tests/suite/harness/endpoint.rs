@@ -35,6 +35,15 @@ impl World {
 
     /// `fields` go to the API, and may give it another path and a query.
     pub async fn endpoint_with(&self, room: &str, name: &str, mut fields: Value) -> Endpoint {
+        let (endpoint, host) = (self.endpoint_host(name), format!("https://{name}.example.net"));
+        fields.as_object_mut().unwrap().entry("url").or_insert(format!("{host}/in").into());
+        let member = self.api(&format!("POST /rooms/{room}/members"), fields).await.json_of(201);
+        let [id, secret] = ["id", "secret"].map(|field| member[field].as_str().unwrap().to_owned());
+        Endpoint { path: format!("/rooms/{room}/members/{id}"), id, secret, ..endpoint }
+    }
+
+    /// The server alone, which is no member yet.
+    pub fn endpoint_host(&self, name: &str) -> Endpoint {
         let state =
             Arc::new(Mutex::new(State { script: VecDeque::new(), usual: 200.into(), requests: Vec::new() }));
         let (served, host) = (state.clone(), format!("https://{name}.example.net"));
@@ -46,10 +55,7 @@ impl World {
                 state.script.pop_front().unwrap_or_else(|| state.usual.clone()).send()
             }),
         );
-        fields.as_object_mut().unwrap().entry("url").or_insert(format!("{host}/in").into());
-        let member = self.api(&format!("POST /rooms/{room}/members"), fields).await.json_of(201);
-        let [id, secret] = ["id", "secret"].map(|field| member[field].as_str().unwrap().to_owned());
-        Endpoint { path: format!("/rooms/{room}/members/{id}"), id, secret, state }
+        Endpoint { id: String::new(), secret: String::new(), path: String::new(), state }
     }
 
     /// Its state and its count, as the API has them.

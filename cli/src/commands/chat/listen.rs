@@ -14,19 +14,26 @@ use postroom_runtime::platform::Platform;
 use postroom_stack::http_server::{Body, empty, refuse};
 use postroom_stack::participant::{Inbox, Participant};
 
-use crate::output::{note, say};
+use super::terminal::Screen;
 
 pub struct BroadcastReceiver {
     me: Arc<Participant>,
     room: ParticipantUrl,
     inbox: Inbox,
     platform: Platform,
+    screen: Arc<Screen>,
     received: Mutex<HashSet<String>>,
 }
 
 impl BroadcastReceiver {
-    pub fn new(me: Arc<Participant>, room: ParticipantUrl, inbox: Inbox, platform: Platform) -> Self {
-        Self { me, room, inbox, platform, received: Mutex::default() }
+    pub fn new(
+        me: Arc<Participant>,
+        room: ParticipantUrl,
+        inbox: Inbox,
+        platform: Platform,
+        screen: Arc<Screen>,
+    ) -> Self {
+        Self { me, room, inbox, platform, screen, received: Mutex::default() }
     }
 
     pub async fn answer(self: Arc<Self>, request: Request<Bytes>) -> Response<Body> {
@@ -54,13 +61,13 @@ impl BroadcastReceiver {
         }
         // A 401 would count against us, and the room's own signature was good.
         match authored {
-            Ok(authored) if print(&authored).is_ok() => {}
+            Ok(authored) if print(&self.screen, &authored).is_ok() => {}
             Ok(_) => {
                 self.received.lock().remove(broadcast.id());
                 self.platform.shutdown.cancel();
                 return Err(Refusal::new(Code::Internal, "the terminal is gone"));
             }
-            Err(refusal) => note(&format!(
+            Err(refusal) => self.screen.note(&format!(
                 "A text was not shown, because its author's envelope did not verify: {}",
                 refusal.message
             )),
@@ -70,7 +77,7 @@ impl BroadcastReceiver {
 }
 
 /// Later lines are indented, so that none can pass for another author's.
-fn print(authored: &VerifiedEnvelope) -> anyhow::Result<()> {
+fn print(screen: &Screen, authored: &VerifiedEnvelope) -> anyhow::Result<()> {
     let text = match authored.payload() {
         Payload::Text(text) => text,
         // The room's own text may be that one word.
@@ -78,11 +85,11 @@ fn print(authored: &VerifiedEnvelope) -> anyhow::Result<()> {
         _ => return Ok(()),
     };
     let mut lines = text.lines();
-    say(&format!(
+    screen.say(&format!(
         "<{}> {}: {}",
         authored.sender(),
         authored.sender_name().unwrap_or("(no name)"),
         lines.next().unwrap_or_default()
     ))?;
-    lines.try_for_each(|line| say(&format!("    {line}")))
+    lines.try_for_each(|line| screen.say(&format!("    {line}")))
 }

@@ -2,38 +2,34 @@
 
 mod identity;
 mod listen;
+mod talk;
+mod terminal;
 
-use std::io::IsTerminal;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
+use postroom_core::ids::RoomName;
 use postroom_core::limits::MAX_NAME_CHARS;
-use postroom_core::posta::payload::{PayloadJson, says_leave};
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_outbound::posta::Directory;
 use postroom_outbound::{GuardedClient, SystemResolver};
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
 use postroom_runtime::shutdown;
-use postroom_stack::participant::{self, Inbox, Participant};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use postroom_stack::participant::{Inbox, Participant};
 
 use self::identity::Identity;
 use self::listen::BroadcastReceiver;
+use self::talk::Talk;
+use self::terminal::Screen;
 use crate::args::{DataDirArg, public_url, typed_url};
 use crate::http::{posting_client, system_tls};
-use crate::output::note;
-
-/// After piped input ends, the members still have to fetch our key to verify what we sent.
-const LINGER: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Args)]
 pub struct Chat {
-    /// The room's URL
-    #[arg(value_parser = typed_url)]
-    room: ParticipantUrl,
+    /// The room's URL, or the name of a room of the running `postroom dev`
+    room: String,
     /// Your name. Each name keeps its own key and URL in the data folder
     #[arg(long, value_parser = name)]
     name: String,
@@ -57,7 +53,7 @@ fn name(typed: &str) -> Result<String> {
 
 impl Chat {
     pub async fn run(self) -> Result<()> {
-        let Self { room, name, .. } = &self;
+        let (room, name) = (&self.room_url()?, &self.name);
         let url_policy =
             if self.public_url.is_some() { UrlPolicy::Public } else { UrlPolicy::PublicAndLoopback };
         match (room.is_loopback(), url_policy) {
@@ -80,52 +76,26 @@ impl Chat {
         let guarded =
             Arc::new(GuardedClient::new(&tls, Arc::new(SystemResolver), url_policy, platform.clock.clone())?);
         let inbox = Inbox { directory: Directory::new(guarded, platform.clock.clone()), url_policy };
-        let receiver = Arc::new(BroadcastReceiver::new(me.clone(), room.clone(), inbox, platform.clone()));
+        let screen = Arc::new(Screen::default());
+        let receiver = Arc::new(BroadcastReceiver::new(
+            me.clone(),
+            room.clone(),
+            inbox,
+            platform.clone(),
+            screen.clone(),
+        ));
         let _server =
             listener.serve_publicly(platform.clock.clone(), move |request| receiver.clone().answer(request));
 
-        let client = posting_client(&tls)?;
-        let post = async |payload: PayloadJson| {
-            let signed = me.sign(room, &platform.random.token(), &payload, platform.now());
-            if let Some(removal) = participant::post(&client, room, signed).await? {
-                note(&format!(
-                    "The room had removed you, so you may have missed texts ({removal}). You are a member again."
-                ));
-            }
-            Ok(())
-        };
-        let talk = async {
-            post(PayloadJson::join()).await?;
-            note(&format!(
-                "You are in {room} as {name} ({}). Type to post; `leave` leaves; Ctrl-D quits.",
-                me.url
-            ));
-            converse(post).await
-        };
-        platform.shutdown.run_until_cancelled(talk).await.unwrap_or(Ok(()))
+        let talk =
+            Talk { me: &me, room, client: posting_client(&tls)?, platform: &platform, screen: &screen };
+        talk.run().await
     }
-}
 
-async fn converse(post: impl AsyncFn(PayloadJson) -> Result<()>) -> Result<()> {
-    let (mut lines, mut unsent) = (BufReader::new(tokio::io::stdin()).split(b'\n'), 0);
-    while let Some(line) = lines.next_segment().await? {
-        let line = String::from_utf8_lossy(&line);
-        let text = line.trim_start_matches('\u{feff}').trim_end_matches('\r');
-        if says_leave(text) {
-            post(PayloadJson::leave()).await?;
-            note("You have left the room.");
-            break;
-        }
-        if !text.trim().is_empty()
-            && let Err(error) = post(PayloadJson::text(text)).await
-        {
-            note(&format!("Not sent: {error:#}"));
-            unsent += 1;
+    fn room_url(&self) -> Result<ParticipantUrl> {
+        match self.room.parse::<RoomName>() {
+            Ok(name) => Ok(name.url_under(&self.dir.open()?.running_environment()?.base_url()?)),
+            Err(_) => typed_url(&self.room).with_context(|| format!("{:?} is not a room's URL", self.room)),
         }
     }
-    if !std::io::stdin().is_terminal() {
-        tokio::time::sleep(LINGER).await;
-        ensure!(unsent == 0, "{unsent} of the lines were not sent");
-    }
-    Ok(())
 }

@@ -3,8 +3,6 @@
 mod endpoint;
 mod print;
 
-use std::time::Duration;
-
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use postroom_core::room;
@@ -13,7 +11,7 @@ use postroom_core::work::Which;
 use postroom_ops::restore::CatchUp;
 
 use self::endpoint::{Add, RotateSecret, Update};
-use crate::args::{MemberArg, RoomArg, duration, past_time};
+use crate::args::{MemberArg, RoomArg, past_time};
 use crate::operator::{Access, Operator};
 use crate::output::{self, ProgressBars, count};
 
@@ -55,9 +53,9 @@ pub enum Command {
         /// The member's id or URL
         #[arg(required_unless_present = "since")]
         member: Option<String>,
-        /// Restore everyone removed within this time, such as 2h
-        #[arg(long, value_name = "DURATION", value_parser = duration, conflicts_with = "member")]
-        since: Option<Duration>,
+        /// Restore everyone removed since a time, a date, or how long ago, such as 2h
+        #[arg(long, value_name = "TIME", value_parser = past_time, conflicts_with = "member")]
+        since: Option<Timestamp>,
         /// Also send the posts that failed, and those posted since
         #[arg(long)]
         catch_up: bool,
@@ -132,7 +130,7 @@ impl Command {
                     (operator.room(&room).await?, if catch_up { CatchUp::Yes } else { CatchUp::No });
                 let Some(member) = member else {
                     let results = ops
-                        .restore_since(&room, since.unwrap_or_default(), catch_up, &ProgressBars::default())
+                        .restore_since(&room, since.unwrap_or(ops.now()), catch_up, &ProgressBars::default())
                         .await?;
                     return out.list(&results, "Nobody was removed automatically in that time.");
                 };

@@ -86,6 +86,7 @@ impl From<MemberDetails> for Member {
             since,
             why,
             waiting,
+            condition: _,
         } = details;
         let kind = if kind == "posta" { MemberKind::Posta } else { MemberKind::Webhook };
         let state = match state {

@@ -78,6 +78,7 @@ async fn list_posts(
         until: time(query.until).in_field("until")?.map(Timestamp::end_of_second),
         types: query.types.unwrap_or_default().parse().in_field("type")?,
         sender: sender.transpose().in_field("sender")?,
+        ..PostFilter::default()
     };
     let pager = Paging { limit: query.limit, cursor: query.cursor }.of(format!("posts of {}", room.name))?;
     Ok(pager.answer(caller.ops.posts_after(&room, &filter, pager.after.clone(), pager.limit).await?))

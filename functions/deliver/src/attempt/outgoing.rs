@@ -40,14 +40,13 @@ impl<'a> Outgoing<'a> {
         }
     }
 
-    /// For a webhook member that did not take the post, it also gives what its owner needs to see.
+    /// For a webhook member, it also gives what its owner needs to see.
     pub fn classify(&self, member: &Member, call: &Call) -> (Verdict, Option<CallDetails>) {
         if !member.key.is_webhook() {
             return (Broadcast::classify(call), None);
         }
         let verdict = webhook::classify(&call.response, call.ended);
-        let details = || webhook::details(&call.response, call.ended.since(call.started));
-        (verdict, (verdict != Verdict::Delivered).then(details))
+        (verdict, Some(webhook::details(&call.response, call.ended.since(call.started))))
     }
 
     pub async fn rule_out_own_fault(&self, verdict: Verdict) -> Verdict {

@@ -12,7 +12,7 @@ use crate::invocation::{Invocation, JobError};
 
 /// `message_id` stays the same when SQS hands the message out again, and differs for any copy of it.
 pub async fn run(invocation: &Invocation<'_>, job: &ProbeJob, message_id: &str) -> Result<(), JobError> {
-    let Some(room) = invocation.table.room(&job.room).await? else { return Ok(()) };
+    let room = invocation.table.room(&job.room).await?.ok_or(JobError::RoomDeleted)?;
     let why = match &job.purpose {
         Purpose::Step { token, .. } => return take_step(invocation, &room, job, token, message_id).await,
         Purpose::Wake => Prompting::Member,

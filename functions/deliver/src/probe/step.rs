@@ -128,6 +128,9 @@ impl<'a> Step<'a> {
             invocation.attempts(job, self.room, post, &key, &run).make_all(members).await
         };
         let results = join_all(jobs.iter().zip(&kept).map(&attempt)).await;
+        if invocation.has_been_deleted(self.room).await? {
+            return Err(JobError::RoomDeleted);
+        }
         if run.has_succeeded() {
             let hops = kept.iter().map(|(_, post)| post.hops).max().unwrap_or(0);
             invocation
@@ -247,8 +250,8 @@ impl<'a> Step<'a> {
         outcome: Outcome,
         call: Option<CallDetails>,
     ) -> Result<JobRecord, StoreError> {
-        let mut record = JobRecord::new(job, self.invocation.now(), [(self.member.key.clone(), outcome)]);
-        record.calls.extend(call.map(|call| (self.member.key.clone(), call)));
-        self.invocation.put_record(job, record).await
+        let record = JobRecord::new(job, self.invocation.now(), [(self.member.key.clone(), outcome)]);
+        let calls = call.into_iter().map(|call| (self.member.key.clone(), call)).collect();
+        self.invocation.put_record(job, record.with_calls(calls)).await
     }
 }

@@ -27,15 +27,21 @@ pub struct JobRecord {
     pub undelivered: BTreeMap<MemberKey, Outcome>,
     /// For the webhook members among those, if they were called.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub calls: BTreeMap<MemberKey, CallDetails>,
+    calls: BTreeMap<MemberKey, CallDetails>,
+    /// The status and the milliseconds of each webhook member in `delivered`, in that order, which spares their keys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    successes: Vec<(u16, u64)>,
 }
 
 /// How much of a failed call's response is kept.
 pub const RESPONSE_BYTES: usize = 1_024;
 
-/// What a member's owner needs to see of a call that failed. Its status is in the outcome.
+/// What a member's owner needs to see of a call.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallDetails {
+    /// Absent if no answer came. A stored failure has it in its outcome.
+    #[serde(skip)]
+    pub status: Option<u16>,
     pub millis: u64,
     /// The start of the body, with its control characters escaped.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -43,10 +49,10 @@ pub struct CallDetails {
 }
 
 impl CallDetails {
-    pub fn new(took: Duration, body: &[u8]) -> Self {
+    pub fn new(status: Option<u16>, took: Duration, body: &[u8]) -> Self {
         let response = one_line(String::from_utf8_lossy(body).trim());
         let millis = took.as_millis().try_into().unwrap_or(u64::MAX);
-        Self { millis, response: prefix_bytes(&response, RESPONSE_BYTES).to_owned() }
+        Self { status, millis, response: prefix_bytes(&response, RESPONSE_BYTES).to_owned() }
     }
 }
 
@@ -80,7 +86,36 @@ impl JobRecord {
             delivered,
             undelivered,
             calls: BTreeMap::new(),
+            successes: Vec::new(),
         }
+    }
+
+    /// `calls` has each webhook member that was called.
+    pub fn with_calls(mut self, mut calls: BTreeMap<MemberKey, CallDetails>) -> Self {
+        let success = |member| calls.remove(member).and_then(|call| Some((call.status?, call.millis)));
+        self.successes =
+            self.delivered.iter().filter(|member| member.is_webhook()).map_while(success).collect();
+        Self { calls, ..self }
+    }
+
+    pub fn call(&self, member: &MemberKey) -> Option<CallDetails> {
+        if let Some(call) = self.calls.get(member) {
+            let status = self.undelivered.get(member).and_then(Outcome::reason).and_then(Reason::status);
+            return Some(CallDetails { status, ..call.clone() });
+        }
+        let mut successes = self.delivered.iter().filter(|member| member.is_webhook()).zip(&self.successes);
+        let (_, &(status, millis)) = successes.find(|(delivered, _)| *delivered == member)?;
+        Some(CallDetails { status: Some(status), millis, response: String::new() })
+    }
+
+    /// With no trace of `member`.
+    pub fn without(&self, member: &MemberKey) -> Self {
+        let mut rest = self.clone();
+        rest.delivered.retain(|other| other != member);
+        rest.undelivered.remove(member);
+        let calls =
+            rest.outcomes().filter_map(|(other, _)| Some((other.clone(), self.call(other)?))).collect();
+        rest.with_calls(calls)
     }
 
     pub fn outcomes(&self) -> impl Iterator<Item = (&MemberKey, Outcome)> {

@@ -35,6 +35,9 @@ pub enum Code {
     NotFound,
     /// Ours.
     MethodNotAllowed,
+    /// Ours, for the archive. Records never hold it, since a peer that sends it is not understood.
+    #[serde(skip_deserializing)]
+    InvalidRequest,
 }
 
 impl Code {
@@ -46,7 +49,7 @@ impl Code {
 
     fn status(self) -> u16 {
         match self {
-            Self::MalformedEnvelope => 400,
+            Self::MalformedEnvelope | Self::InvalidRequest => 400,
             Self::UnsupportedVersion => assumed::UNSUPPORTED_VERSION_STATUS,
             Self::WrongRecipient => 421,
             Self::StaleTimestamp => assumed::STALE_TIMESTAMP_STATUS,

@@ -80,7 +80,7 @@ impl OwnHeaders {
         Self::new(pairs.ok_or(InvalidHeader::NoColon)?)
     }
 
-    pub(super) fn to_lines(&self) -> String {
+    pub fn to_lines(&self) -> String {
         self.0
             .iter()
             .map(|(name, value)| format!("{name}:{}\n", value.to_str().unwrap_or_default()))

@@ -39,7 +39,7 @@ impl Table {
         }
         let put = Action::Put(item, Condition::none());
         match &ban.target {
-            BanTarget::Url(url) => self.evict(room, &url.into(), &put).await,
+            BanTarget::Url(url) => self.evict(room, &url.into(), Some(&put)).await,
             BanTarget::Host(domain) => {
                 let id = self.retrier.platform.random.token();
                 self.change_sweep(room, put, |room| room.start_sweep(domain, &id)).await.map(|_| false)
@@ -70,7 +70,7 @@ impl Table {
         domain: &Domain,
     ) -> Result<bool, StoreError> {
         let ban = keys::ban(room, &BanTarget::Host(domain.clone()));
-        self.evict(room, &url.into(), &Action::Check(ban, Condition::new(EXISTS))).await
+        self.evict(room, &url.into(), Some(&Action::Check(ban, Condition::new(EXISTS)))).await
     }
 
     /// Says whether the room exists.

@@ -1,4 +1,6 @@
-//! Deleting a post, or a whole room. What cannot be reached from them expires within 30 days.
+//! Deleting a post, or a whole room.
+
+use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use postroom_core::ids::{PostId, RoomName};
@@ -28,15 +30,15 @@ impl Table {
         self.delete(keys::post(post), Condition::none()).await.map(drop)
     }
 
-    /// Deletes some of a post's job records. Says whether there may be more.
+    /// Deletes some of a post's job records, and then of its fan-out's continuations, which name its author. Says whether there may be more.
     pub async fn delete_records(&self, room: &RoomName, post: &PostId) -> Result<bool, StoreError> {
-        let sort_keys = SortKeys::StartingWith(keys::RECORD_PREFIX.to_owned());
-        let (records, has_more) =
-            self.some_keys(Query { sort_keys, ..Query::of(keys::about_post(room, post)) }).await?;
-        if !records.is_empty() {
-            self.commit(records.into_iter().map(delete).collect()).await?;
+        for prefix in [keys::RECORD_PREFIX, keys::CONTINUATION_PREFIX] {
+            let sort_keys = SortKeys::StartingWith(prefix.to_owned());
+            if self.delete_some(Query { sort_keys, ..Query::of(keys::about_post(room, post)) }).await? {
+                return Ok(true);
+            }
         }
-        Ok(has_more)
+        Ok(false)
     }
 
     /// Deletes some of what a deleted room has stored, and last of all the room. Returns how many items went.
@@ -44,7 +46,13 @@ impl Table {
         let name = &room.name;
         // Nobody can join without the count, so it goes first. A removal that was under way can bring it back.
         let mut doomed = vec![keys::member_count(name)];
-        for partition in [keys::members(name), keys::removals(name), keys::posts(name), keys::bans(name)] {
+        for partition in [
+            keys::members(name),
+            keys::removals(name),
+            keys::posts(name),
+            keys::bans(name),
+            keys::seen_types(name),
+        ] {
             let query = Query { limit: Some(OWNERS_PER_STEP), ..Query::of(partition) };
             let owners = self.first_filled_page(&query, None).await?.items;
             doomed.extend(
@@ -57,25 +65,56 @@ impl Table {
                 break;
             }
         }
-        // Another worker may have finished, and a new room may have taken the name.
-        let is_same_room = || {
-            Condition::new("#deleted_at = :at")
-                .bind(":at", number(room.deleted_at.map_or(0, |at| at.millis())))
-        };
         if doomed.len() == 1 {
-            let last = Action::Delete(keys::room(name), is_same_room());
+            let last = Action::Delete(keys::room(name), is_same(room));
             return self
                 .commit(vec![delete(keys::member_count(name)), delete(keys::key_fault(name)), last])
                 .await
                 .map(|_| 1);
         }
-        let mut seen = std::collections::BTreeSet::new();
+        self.delete_while_deleted(room, doomed.clone()).await?;
+        Ok(doomed.len() - 1)
+    }
+
+    /// Reads one page of the whole table, and deletes all of the deleted room's items in it. That finds those
+    /// that nothing leads to. Returns how many items it read, and where to go on.
+    pub async fn delete_strays(
+        &self,
+        room: &Room,
+        after: Option<ItemKey>,
+    ) -> Result<(usize, Option<ItemKey>), StoreError> {
+        let request =
+            self.client.scan().table_name(&self.name).consistent_read(true).projection_expression("pk, sk");
+        let request = request.set_exclusive_start_key(after.map(item::of_key));
+        let page = self.retrier.run("Scan", || async { Ok(request.clone().send().await?) }).await?;
+        let doomed =
+            page.items().iter().map(item::key_of).filter(|key| keys::is_of_room(&key.pk, &room.name));
+        self.delete_while_deleted(room, doomed.collect()).await?;
+        Ok((page.items().len(), page.last_evaluated_key().map(item::key_of)))
+    }
+
+    async fn delete_while_deleted(&self, room: &Room, mut doomed: Vec<ItemKey>) -> Result<(), StoreError> {
+        let mut seen = BTreeSet::new();
         doomed.retain(|key| seen.insert(key.clone()));
         for chunk in doomed.chunks(ITEMS_AT_ONCE) {
-            let check = Action::Check(keys::room(name), is_same_room());
+            let check = Action::Check(keys::room(&room.name), is_same(room));
             self.commit(chunk.iter().cloned().map(delete).chain([check]).collect()).await?;
         }
-        Ok(doomed.len() - 1)
+        Ok(())
+    }
+
+    pub(super) async fn delete_partition(&self, partition: String) -> Result<(), StoreError> {
+        while self.delete_some(Query::of(partition.clone())).await? {}
+        Ok(())
+    }
+
+    /// Says whether there may be more.
+    async fn delete_some(&self, query: Query) -> Result<bool, StoreError> {
+        let (keys, has_more) = self.some_keys(query).await?;
+        if !keys.is_empty() {
+            self.commit(keys.into_iter().map(delete).collect()).await?;
+        }
+        Ok(has_more)
     }
 
     /// What can be found only through `owner`, and then, if that is all of it, `owner` itself.
@@ -84,7 +123,7 @@ impl Table {
         let mut partitions = Vec::new();
         if key.pk == keys::posts(room) {
             partitions.extend(keys::post_at(room, &key.sk).map(|post| keys::about_post(room, &post.id)));
-        } else if key.pk != keys::bans(room) {
+        } else if [keys::members(room), keys::removals(room)].contains(&key.pk) {
             partitions.push(keys::departures(room, &MemberKey::from(key.sk.clone())));
             partitions
                 .extend(item::text(owner, "membership").map(|id| keys::backlog(room, &id.to_owned().into())));
@@ -104,6 +143,11 @@ impl Table {
         let page = self.first_filled_page(&Query { limit: Some(ITEMS_AT_ONCE), ..query }, None).await?;
         Ok((page.items.iter().map(item::key_of).collect(), page.next.is_some()))
     }
+}
+
+/// Another worker may have finished, and a new room may have taken the name.
+fn is_same(room: &Room) -> Condition {
+    Condition::new("#deleted_at = :at").bind(":at", number(room.deleted_at.map_or(0, |at| at.millis())))
 }
 
 fn delete(key: ItemKey) -> Action {

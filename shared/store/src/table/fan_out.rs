@@ -62,7 +62,7 @@ impl Image {
             Some(CONTINUATION) if self.0.contains_key("wake") => Ok(None),
             Some(CONTINUATION) => item::decode(self.0).map(Some),
             Some(kind) if PostKind::SENT_ON.iter().any(|sent| sent.as_str() == kind) => {
-                Ok(Some(FanOut::of(&item::decode::<Post>(self.0)?)))
+                Ok(Some(item::decode::<Post>(self.0)?).filter(|post| !post.imported).as_ref().map(FanOut::of))
             }
             _ => Ok(None),
         }

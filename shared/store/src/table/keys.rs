@@ -2,7 +2,7 @@
 
 use postroom_core::ban::BanTarget;
 use postroom_core::delivery::job::Job;
-use postroom_core::ids::{MembershipId, PostId, RoomName, TokenId};
+use postroom_core::ids::{JobId, MembershipId, PostId, RoomName, TokenId};
 use postroom_core::member_key::MemberKey;
 use postroom_core::post::{PostKind, PostRef};
 use postroom_core::time::Timestamp;
@@ -116,8 +116,18 @@ pub const RECORD_PREFIX: &str = "job#";
 /// The key names the job's last member. A job's members are neighbours, so the records of one
 /// member lie just after its own key. A space sorts before all that a key can hold.
 pub fn record(job: &Job) -> ItemKey {
-    let last = job.members.iter().map(|member| member.key.as_str()).max().unwrap_or_default();
-    key(about_post(&job.post.room, &job.post.id), format!("{RECORD_PREFIX}{last} {}", job.id))
+    match job.members.iter().map(|member| &member.key).max() {
+        Some(last) => record_ending_with(&job.post, last, &job.id),
+        None => first_release_record(&job.post, &job.id),
+    }
+}
+
+pub fn record_ending_with(post: &PostRef, last: &MemberKey, job: &JobId) -> ItemKey {
+    key(about_post(&post.room, &post.id), format!("{RECORD_PREFIX}{last} {job}"))
+}
+
+pub fn first_release_record(post: &PostRef, job: &JobId) -> ItemKey {
+    key(about_post(&post.room, &post.id), format!("{RECORD_PREFIX}{job}"))
 }
 
 /// It is under `health#`, which deliver's role has been able to write since the first release.
@@ -140,15 +150,26 @@ pub fn departure(room: &RoomName, member: &MemberKey, ended_at: Timestamp) -> It
 
 /// One for each membership and minute.
 pub fn wake(room: &RoomName, membership: &MembershipId, minute: u64) -> ItemKey {
-    key(format!("post#{room}#wake#{membership}"), minute)
+    key(wakes(room, membership), minute)
 }
 
+pub fn wakes(room: &RoomName, membership: &MembershipId) -> String {
+    format!("post#{room}#wake#{membership}")
+}
+
+/// The types of the events that the room has had. It is under `post#`, which fanout may write.
+pub fn seen_types(room: &RoomName) -> String {
+    format!("post#{room}#types")
+}
+
+pub const CONTINUATION_PREFIX: &str = "fanout#";
+
 pub fn continuation(post: &PostRef, name: &str) -> ItemKey {
-    key(about_post(&post.room, &post.id), format!("fanout#{name}"))
+    key(about_post(&post.room, &post.id), format!("{CONTINUATION_PREFIX}{name}"))
 }
 
 /// `subject` is a sender's URL or a host; only the first has a scheme, so they cannot collide.
-fn rates(room: &RoomName, subject: &str) -> String {
+pub fn rates(room: &RoomName, subject: &str) -> String {
     format!("rate#{room}#{subject}")
 }
 
@@ -162,4 +183,9 @@ pub fn leave_rate(room: &RoomName, subject: &str, minute: u64) -> ItemKey {
 
 pub fn refused_leave(room: &RoomName, sender: &ParticipantUrl) -> ItemKey {
     key(rates(room, sender.as_str()), "refused-leave")
+}
+
+/// Whether this is a partition of the room's own. Each has the room's name as its second part.
+pub fn is_of_room(partition: &str, room: &RoomName) -> bool {
+    partition.split('#').nth(1) == Some(room.as_str())
 }

@@ -169,14 +169,14 @@ impl Table {
         &self,
         room: &RoomName,
         key: &MemberKey,
-        also: &Action,
+        also: Option<&Action>,
     ) -> Result<bool, StoreError> {
         let attempt = || async {
             let is_member = self.has_member(room, key).await?;
-            let actions = [vec![also.clone()], leave_actions(room, key, is_member)].concat();
+            let actions = [Vec::from_iter(also.cloned()), leave_actions(room, key, is_member)].concat();
             Ok(match self.failed_conditions(actions).await?.first() {
                 None => Some(is_member),
-                Some(0) => Some(false),
+                Some(0) if also.is_some() => Some(false),
                 Some(_) => None,
             })
         };

@@ -76,7 +76,7 @@ impl Table {
     }
 
     /// Newest first.
-    pub fn posts(&self, room: &RoomName, kind: PostKind, per_page: usize) -> Pages<'_, Post> {
+    fn posts(&self, room: &RoomName, kind: PostKind, per_page: usize) -> Pages<'_, Post> {
         let sort_keys = SortKeys::StartingWith(keys::post_prefix(kind));
         self.pages(Query {
             sort_keys,

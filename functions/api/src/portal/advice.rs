@@ -1,0 +1,149 @@
+//! An endpoint's condition in plain words, and what its owner can do about it.
+
+use postroom_core::delivery::outcome::{Fault, Reason};
+use postroom_core::delivery::removal::RemovalCause;
+use postroom_gateway::html::to_the_minute;
+use postroom_ops::member_details::{Condition, MemberDetails};
+
+use super::page::events;
+
+pub struct Advice {
+    /// A colour of the style sheet.
+    pub tone: &'static str,
+    pub label: &'static str,
+    pub what: String,
+    pub remedy: String,
+}
+
+const GONE_REMEDY: &str = "Check that the URL’s path exists, and takes POST requests.";
+
+impl Advice {
+    pub fn of(member: &MemberDetails) -> Self {
+        let (tone, label, what, remedy) = match &member.condition {
+            Condition::Active => {
+                ("good", "Active", "Events are sent as they come.".to_owned(), String::new())
+            }
+            Condition::Counted => {
+                ("warn", "Failing", "It says that it does not exist.".to_owned(), GONE_REMEDY.to_owned())
+            }
+            Condition::Failing(last) => (
+                "warn",
+                "Failing",
+                format!("{} The event is tried again.", what_happened(*last)),
+                remedy_for(*last).to_owned(),
+            ),
+            Condition::Down { last, next_probe } => {
+                let next = next_probe
+                    .map_or("with the next event".to_owned(), |at| format!("at {}", to_the_minute(at)));
+                let remedy = format!("{} It catches up by itself once a call succeeds.", remedy_for(*last));
+                (
+                    "bad",
+                    "Held",
+                    format!("{} New events wait, and the next try is {next}.", what_happened(*last)),
+                    remedy,
+                )
+            }
+            Condition::Slow => (
+                "warn",
+                "Held",
+                "It answers slowly, so it gets a few events at a time.".to_owned(),
+                "Have it answer first, and do its work afterwards.".to_owned(),
+            ),
+            Condition::CatchingUp => (
+                "calm",
+                "Catching up",
+                "It is getting the events that waited, oldest first.".to_owned(),
+                String::new(),
+            ),
+            Condition::Paused => (
+                "calm",
+                "Paused",
+                "Nothing is sent to it.".to_owned(),
+                "Resume it, and it gets what has waited.".to_owned(),
+            ),
+            Condition::RoomPaused => (
+                "calm",
+                "Paused",
+                "The sender has paused all events. They are sent when that ends.".to_owned(),
+                String::new(),
+            ),
+            Condition::Removed(cause) => {
+                let (what, remedy) = match cause {
+                    RemovalCause::Failures { last, .. } => (
+                        format!(
+                            "It was removed after three events in a row failed for good. {}",
+                            what_happened(*last)
+                        ),
+                        remedy_for(*last),
+                    ),
+                    RemovalCause::Unreachable { since, last } => (
+                        format!(
+                            "It was removed because no call had succeeded since {}. {}",
+                            to_the_minute(*since),
+                            what_happened(*last)
+                        ),
+                        remedy_for(*last),
+                    ),
+                    RemovalCause::Operator => ("The sender removed it.".to_owned(), ""),
+                };
+                ("bad", "Removed", what, format!("{remedy} Then restore it, within 30 days of its removal."))
+            }
+        };
+        Self { tone, label, what: what + &counts(member), remedy }
+    }
+}
+
+fn counts(member: &MemberDetails) -> String {
+    let failures = match (member.consecutive_perm_failures, &member.condition) {
+        (0, _) | (_, Condition::Removed(_)) => "",
+        (1, _) => " It has answered 404 or 410 to one event, and three in a row remove it.",
+        _ => " It has answered 404 or 410 to two events in a row, and one more removes it.",
+    };
+    match member.waiting {
+        0 => failures.to_owned(),
+        1 => format!("{failures} 1 event is waiting."),
+        waiting => format!("{failures} {} are waiting.", events(waiting)),
+    }
+}
+
+pub fn what_happened(reason: Reason) -> String {
+    match reason {
+        Reason::Answered { status, .. } => format!("It answered {status}."),
+        Reason::Unreachable(fault) => match fault {
+            Fault::Dns => "Its host name could not be found.",
+            Fault::Connect => "Its server did not accept a connection.",
+            Fault::Tls => "A secure connection to it could not be made.",
+            Fault::Timeout => "It did not answer within 15 seconds.",
+            Fault::Network => "The connection broke before it answered.",
+            Fault::AddressRefused => "Its host name leads to a private address, which is never called.",
+        }
+        .to_owned(),
+        other => format!("The last call failed: {other}."),
+    }
+}
+
+pub fn remedy_for(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Answered { status: 300..400, .. } => {
+            "Redirects are not followed, so give the URL that it redirects to."
+        }
+        Reason::Answered { status: 400 | 401 | 403, .. } => {
+            "Check that it verifies with the current secret, and gets any header that it needs."
+        }
+        Reason::Answered { status: 404 | 405 | 410, .. } => GONE_REMEDY,
+        Reason::Answered { status: 413, .. } => "Let it take bodies of up to 256 KiB.",
+        Reason::Answered { status: 429, .. } => {
+            "Raise its rate limit, or have it say when to come back with Retry-After."
+        }
+        Reason::Unreachable(Fault::Dns) => "Check the URL’s spelling, and the name’s DNS records.",
+        Reason::Unreachable(Fault::Connect) => {
+            "Check that it runs, has an IPv4 address, and is let through by its firewall."
+        }
+        Reason::Unreachable(Fault::Tls) => {
+            "Check that its certificate is for this name, has not expired, and comes with its chain."
+        }
+        Reason::Unreachable(Fault::Timeout) => "Have it answer first, and do its work afterwards.",
+        Reason::Unreachable(Fault::AddressRefused) => "Give it a name whose addresses are all public.",
+        _ => "Look for the cause in its logs.",
+    }
+}

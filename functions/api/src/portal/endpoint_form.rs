@@ -1,0 +1,146 @@
+//! The form that adds an endpoint or changes one. With a mistake in it, it comes back as it was typed.
+
+use askama::Template;
+use axum::Router;
+use axum::response::Response;
+use axum::routing::get;
+use postroom_core::event_type::TypeFilter;
+use postroom_core::webhook::headers::OwnHeaders;
+use postroom_ops::member_details::MemberDetails;
+use postroom_ops::membership::{MemberChange, NewWebhook};
+use postroom_ops::{Error, ErrorClass};
+
+use super::page::{Done, Frame, Mistake, STYLE, is_in, show};
+use super::visitor::{Fields, OfEndpoint, Visitor};
+use crate::error::Result;
+
+pub fn routes() -> Router {
+    Router::new()
+        .route("/new", get(async |visitor| form(&visitor, None, Typed::default(), None).await).post(add))
+        .route("/members/{member}/edit", get(edit).post(save))
+}
+
+#[derive(Default)]
+struct Typed {
+    url: String,
+    /// The boxes that are ticked.
+    types: Vec<String>,
+    other_types: String,
+    headers: String,
+    removes_headers: bool,
+    secret: String,
+}
+
+#[derive(Template)]
+#[template(path = "endpoint_form.html")]
+struct Form<'a> {
+    frame: Frame,
+    /// Absent for a new one.
+    member: Option<&'a MemberDetails>,
+    typed: Typed,
+    choices: Vec<String>,
+    mistake: Option<Mistake>,
+}
+
+impl Typed {
+    fn of(fields: &Fields) -> Self {
+        let [url, other_types, headers, secret] =
+            ["url", "other_types", "headers", "secret"].map(|name| fields.get(name).to_owned());
+        Self {
+            url,
+            types: fields.all("type").map(str::to_owned).collect(),
+            other_types,
+            headers,
+            removes_headers: fields.has("remove_headers"),
+            secret,
+        }
+    }
+
+    fn filter(&self) -> std::result::Result<TypeFilter, Mistake> {
+        // What was typed comes first, so that an error counts its entries as they stand in the field.
+        format!("{} {}", self.other_types, self.types.join(" "))
+            .parse()
+            .map_err(|cause| Mistake::new("other_types", cause))
+    }
+
+    /// `None` leaves them as they are.
+    fn headers(&self) -> std::result::Result<Option<OwnHeaders>, Mistake> {
+        let lines = self.headers.lines().filter(|line| !line.trim().is_empty());
+        let headers = OwnHeaders::from_lines(lines).map_err(|cause| Mistake::new("headers", cause))?;
+        Ok(Some(headers).filter(|headers| self.removes_headers || headers.count() > 0))
+    }
+
+    fn new_webhook(&self) -> std::result::Result<NewWebhook, Mistake> {
+        let (types, headers) = (self.filter()?, self.headers()?.unwrap_or_default());
+        let secret = Some(self.secret.trim()).filter(|secret| !secret.is_empty()).map(str::parse).transpose();
+        Ok(NewWebhook {
+            url: self.url.clone(),
+            types,
+            headers,
+            secret: secret.map_err(|cause| Mistake::new("secret", cause))?,
+        })
+    }
+
+    fn change(&self) -> std::result::Result<MemberChange, Mistake> {
+        Ok(MemberChange {
+            url: Some(self.url.clone()),
+            types: Some(self.filter()?),
+            headers: self.headers()?,
+            ..MemberChange::default()
+        })
+    }
+}
+
+async fn form(
+    visitor: &Visitor,
+    member: Option<&MemberDetails>,
+    typed: Typed,
+    mistake: Option<Mistake>,
+) -> Result<Response> {
+    let seen = visitor.ops.seen_types(&visitor.room).await?;
+    let mut choices: Vec<String> =
+        seen.iter().map(ToString::to_string).chain(typed.types.iter().cloned()).collect();
+    choices.sort();
+    choices.dedup();
+    let page = Form { frame: visitor.frame(), member, typed, choices, mistake };
+    Ok(show(&page, page.mistake.as_ref()))
+}
+
+/// All else has been checked by the time that an operation refuses.
+fn url_mistake(error: Error) -> Result<Mistake> {
+    match error.class() {
+        ErrorClass::Invalid | ErrorClass::Conflict => Ok(Mistake::new("url", error)),
+        ErrorClass::NotFound | ErrorClass::Fault => Err(error.into()),
+    }
+}
+
+async fn add(visitor: Visitor) -> Result<Response> {
+    let typed = Typed::of(&visitor.fields);
+    let mistake = match typed.new_webhook() {
+        Err(mistake) => mistake,
+        Ok(new) => match visitor.ops.add_webhook(&visitor.room, new).await {
+            Ok(added) => {
+                return Ok(visitor.redirect(&format!("/members/{}/secret", added.member.id), Done::ADDED));
+            }
+            Err(error) => url_mistake(error)?,
+        },
+    };
+    form(&visitor, None, typed, Some(mistake)).await
+}
+
+async fn edit(OfEndpoint(visitor, _, member): OfEndpoint) -> Result<Response> {
+    let typed = Typed { url: member.url.clone(), types: member.types.clone(), ..Typed::default() };
+    form(&visitor, Some(&member), typed, None).await
+}
+
+async fn save(OfEndpoint(visitor, key, member): OfEndpoint) -> Result<Response> {
+    let typed = Typed::of(&visitor.fields);
+    let mistake = match typed.change() {
+        Err(mistake) => mistake,
+        Ok(change) => match visitor.ops.update_member(&visitor.room, &key, change).await {
+            Ok(_) => return Ok(visitor.redirect(&format!("/members/{key}"), Done::SAVED)),
+            Err(error) => url_mistake(error)?,
+        },
+    };
+    form(&visitor, Some(&member), typed, Some(mistake)).await
+}

@@ -1,0 +1,10 @@
+//! Moving a room between stacks, as JSON Lines. `docs/backups.md` describes the format, which every
+//! later release must go on reading.
+
+mod export;
+mod import;
+mod line;
+
+pub use self::export::{ExportCursor, Secrets};
+pub use self::import::{Entry, Imported};
+pub use self::line::Line;

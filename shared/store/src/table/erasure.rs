@@ -1,0 +1,77 @@
+//! Taking every trace of one member out of a room.
+
+use postroom_core::delivery::record::JobRecord;
+use postroom_core::ids::{MembershipId, RoomName};
+use postroom_core::limits::HISTORY;
+use postroom_core::member_key::MemberKey;
+use postroom_core::post::PostRef;
+
+use super::item;
+use super::keys::ItemKey;
+use super::read::{Query, SortKeys};
+use super::write::{Action, Condition};
+use super::{Table, keys};
+use crate::error::StoreError;
+
+impl Table {
+    /// Ends its membership without a record of that, and deletes what is kept under its name.
+    /// Says whether it was a member.
+    pub async fn erase_membership(&self, room: &RoomName, member: &MemberKey) -> Result<bool, StoreError> {
+        // The backlogs go first, because only these two items lead to them.
+        for owner in self.get_items(&[keys::member(room, member), keys::removal(room, member)]).await? {
+            if let Some(membership) =
+                item::text(&owner, "membership").map(|id| MembershipId::from(id.to_owned()))
+            {
+                self.delete_partition(keys::backlog(room, &membership)).await?;
+                self.delete_partition(keys::wakes(room, &membership)).await?;
+            }
+        }
+        let was_member = self.evict(room, member, None).await?;
+        self.delete_partition(keys::departures(room, member)).await?;
+        self.delete_partition(keys::rates(room, member.as_str())).await?;
+        Ok(was_member)
+    }
+
+    /// Takes it out of one post's records, and leaves the other members' outcomes. Returns how many records named it.
+    pub async fn erase_from_records(&self, post: &PostRef, member: &MemberKey) -> Result<usize, StoreError> {
+        let records = self.records_naming(post, member).await?;
+        for record in &records {
+            let rest = record.without(member);
+            // The first release's key names no member.
+            let keys = [stored_key(post, record), Some(keys::first_release_record(post, &record.job))];
+            let new_key = stored_key(post, &rest);
+            let mut actions: Vec<_> = keys
+                .into_iter()
+                .filter(|key| *key != new_key)
+                .flatten()
+                .map(|key| Action::Delete(key, Condition::none()))
+                .collect();
+            if let Some(key) = new_key {
+                actions.push(Action::Put(
+                    self.encode(key, &rest, Some(rest.finished_at + HISTORY))?,
+                    Condition::none(),
+                ));
+            }
+            self.commit(actions).await?;
+        }
+        // A fan-out in a large room notes the member at which each of its pages ended.
+        let continuations = Query {
+            sort_keys: SortKeys::StartingWith(keys::CONTINUATION_PREFIX.to_owned()),
+            ..Query::of(keys::about_post(&post.room, &post.id))
+        };
+        for item in self.page_of_items(&continuations, None).await?.items {
+            if item::text(&item, "after") == Some(member.as_str()) {
+                self.delete(item::key_of(&item), Condition::none()).await?;
+            }
+        }
+        Ok(records.len())
+    }
+}
+
+fn stored_key(post: &PostRef, record: &JobRecord) -> Option<ItemKey> {
+    record
+        .outcomes()
+        .map(|(member, _)| member)
+        .max()
+        .map(|last| keys::record_ending_with(post, last, &record.job))
+}

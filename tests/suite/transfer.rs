@@ -1,0 +1,169 @@
+//! Exporting a room, and importing it into another stack.
+
+use serde_json::{Value, json};
+
+use crate::harness::cli::{Finished, postroom};
+use crate::harness::{Endpoint, World, seconds};
+
+async fn import(world: &World, export: &str, flags: &[&str]) -> Finished {
+    Finished::with_input(
+        postroom(world.stack.dir.path(), &["import", "-", "--json", "--data-dir", "."]).args(flags),
+        export,
+    )
+    .await
+}
+
+/// A stack without a room of the name `feedback`.
+async fn other_stack() -> World {
+    let world = World::new().await;
+    world.api("DELETE /rooms/feedback", Value::Null).await.json_of(204);
+    world
+}
+
+async fn lived_in() -> (World, Endpoint) {
+    let world = World::new().await;
+    let [alice, _] = world.members(["alice", "bob"]).await;
+    let hook = world
+        .endpoint_with("feedback", "hook", json!({"types": ["invoice.*"], "headers": {"X-Key": "hush"}}))
+        .await;
+    let hidden = world.say(&alice, "å \u{202e} \"quoted\"\n").await;
+    world.clock.advance(seconds(1));
+    world.publish("posta.text", json!({"text": "ours"})).await;
+    let keyed = world
+        .request("POST /feedback?type=invoice.paid")
+        .bearer_auth(world.admin_token().await)
+        .header("idempotency-key", "1");
+    world.answer(keyed.body("{ \"odd\" :\t1.0 }\n")).await.json_of(202);
+    for command in [
+        &format!("posts hide feedback {hidden}"),
+        "ban feedback --host spam.example.net --reason spam",
+        "members pause feedback bob.example.net",
+        "rooms update feedback --name Ideas --access announce --hold 2d --keep 90d",
+    ] {
+        world.run(command).await.text();
+    }
+    (world, hook)
+}
+
+#[tokio::test]
+async fn a_room_moves_whole_its_members_verify_as_before_and_no_old_post_is_sent_again() {
+    let ((old, hook), new) = (lived_in().await, other_stack().await);
+    let export = old.run("export feedback --with-secrets").await.text();
+    let (listener, alice) = (new.endpoint_host("hook"), new.peer("alice"));
+    let counts =
+        |done: Value| ["members", "bans", "posts", "new_secrets"].map(|field| done[field].as_u64().unwrap());
+    assert_eq!(
+        counts(import(&new, &format!("\u{feff}{}", export.replace('\n', "\r\n")), &[]).await.json()),
+        [3, 1, 5, 0]
+    );
+    assert_eq!(counts(import(&new, &export, &[]).await.json()), [0; 4]);
+    assert_eq!(new.run("export feedback --with-secrets").await.text(), export);
+    new.settle().await;
+    assert_eq!((listener.take_requests().len(), alice.arrivals().len()), (0, 0));
+
+    let keyed = new
+        .request("POST /feedback?type=invoice.paid")
+        .bearer_auth(new.admin_token().await)
+        .header("idempotency-key", "1");
+    new.answer(keyed.body("{}")).await.assert_error(422, "used before");
+    new.publish("invoice.sent", 1).await;
+    new.settle().await;
+    let [request] = &listener.take_requests()[..] else { panic!("one call is expected") };
+    assert!(Endpoint::verifies(&hook.secret, request) && request.headers()["x-key"] == "hush");
+}
+
+#[tokio::test]
+async fn secrets_are_left_out_unless_they_are_asked_for() {
+    let (world, hook) = lived_in().await;
+    let export = world.run("export feedback").await.text();
+    assert!(!export.contains(&hook.secret) && !export.contains("hush") && export.contains(&hook.id));
+    let copy = import(&world, &export, &["--as", "copy"]).await;
+    assert!(copy.stderr.contains("1 webhook member got a new one") && copy.json()["room"] == "copy");
+}
+
+#[tokio::test]
+async fn a_file_that_is_damaged_or_would_meet_another_room_imports_nothing() {
+    let ((old, _), new) = (lived_in().await, World::new().await);
+    let (export, before) = (old.run("export feedback").await.text(), new.stack.items().await);
+    import(&new, &export, &[]).await.assert_fails_with("exists already");
+    for (damaged, cause) in [
+        (export.replace("{\"kind\":\"end\"}\n", ""), "cut short"),
+        (export[..export.len() - 30].to_owned(), "line 10"),
+        (export.replace("https://hook.example.net", "https://10.0.0.1"), "line 3"),
+        (export.replace("\"format\":1", "\"format\":2"), "newer postroom"),
+        (export.repeat(2), "two rooms"),
+        (String::new(), "cut short"),
+    ] {
+        import(&new, &damaged, &["--as", "copy"]).await.assert_fails_with(cause);
+    }
+    assert_eq!(new.stack.items().await, before);
+}
+
+#[tokio::test]
+async fn an_export_that_was_stopped_goes_on_from_the_word_that_it_printed() {
+    let (world, _) = lived_in().await;
+    let whole = world.run("export feedback").await.text();
+    let (endpoint, _proxy) = world.dynamodb_proxy(|_, body| {
+        body.to_string().contains("posts#").then(|| (400, json!({"__type": "AccessDeniedException"})))
+    });
+    world
+        .stack
+        .dir
+        .write_environment(
+            &world.stack.settings.iter().chain([("AWS_ENDPOINT_URL_DYNAMODB", endpoint.as_str())]).collect(),
+        )
+        .unwrap();
+    let stopped = world.run("export feedback").await;
+    world.stack.dir.write_environment(&world.stack.settings).unwrap();
+    let from = stopped.stderr.split('`').nth(1).unwrap();
+    assert_eq!(stopped.stdout.clone() + &world.run(&format!("export feedback {from}")).await.text(), whole);
+}
+
+#[tokio::test]
+async fn what_was_deleted_comes_back_from_a_restored_table() {
+    let (world, _) = lived_in().await;
+    let (whole, restored) = (
+        world.run("export feedback --with-secrets").await.text(),
+        format!("{}-restored", world.stack.setting("POSTROOM_TABLE")),
+    );
+    let dynamodb = world.stack.aws.dynamodb();
+    let live = dynamodb
+        .describe_table()
+        .table_name(world.stack.setting("POSTROOM_TABLE"))
+        .send()
+        .await
+        .unwrap()
+        .table
+        .unwrap();
+    let create = dynamodb.create_table().table_name(&restored).billing_mode("PAY_PER_REQUEST".into());
+    create
+        .set_key_schema(live.key_schema)
+        .set_attribute_definitions(live.attribute_definitions)
+        .send()
+        .await
+        .unwrap();
+    for item in world.stack.items().await {
+        let item: serde_dynamo::Item = serde_json::from_value(item).unwrap();
+        dynamodb.put_item().table_name(&restored).set_item(Some(item.into())).send().await.unwrap();
+    }
+
+    for loss in ["erase feedback alice.example.net --yes", "rooms delete feedback --yes"] {
+        world.run(loss).await.text();
+        import(
+            &world,
+            &world.run(&format!("export feedback --table {restored} --with-secrets")).await.text(),
+            &[],
+        )
+        .await
+        .text();
+        assert_eq!(world.run("export feedback --with-secrets").await.text(), whole, "{loss}");
+    }
+    dynamodb.delete_table().table_name(restored).send().await.unwrap();
+}
+
+#[tokio::test]
+async fn an_export_of_the_first_format_is_still_imported() {
+    let world = other_stack().await;
+    let done = import(&world, include_str!("../fixtures/v2/export.jsonl"), &[]).await.json();
+    assert_eq!(done, json!({"room": "feedback", "members": 3, "bans": 1, "posts": 5, "new_secrets": 0}));
+}
