@@ -284,6 +284,7 @@ Resources:
 
   Fanout:
     Type: AWS::Serverless::Function
+    DependsOn: Deliver  # So that deliver can read whatever a new fanout queues.
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: fanout}
@@ -301,6 +302,7 @@ Resources:
           POSTROOM_JOB_QUEUE_URL: !Ref JobQueue
           POSTROOM_RETRY_QUEUE_URL: !Ref RetryQueue  # For the code of the first release, after a rollback.
           POSTROOM_DEAD_RECORD_QUEUE_URL: !Ref DeadRecordQueue
+          POSTROOM_PACK_JOBS: "true"
 
   StreamTrigger:
     Type: AWS::Lambda::EventSourceMapping
@@ -308,7 +310,7 @@ Resources:
       FunctionName: !Ref Fanout
       EventSourceArn: !GetAtt Table.StreamArn
       StartingPosition: TRIM_HORIZON
-      BatchSize: 10
+      BatchSize: 100
       FunctionResponseTypes: [ReportBatchItemFailures]
       BisectBatchOnFunctionError: true
       # Bounded by age, not by count: a short outage would spend any small number of retries.

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
+use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::args::{Common, MemberArg, PostArg};
@@ -93,7 +94,12 @@ struct OnStack<A: Args> {
 impl Cli {
     pub fn from_words(words: &[OsString]) -> Result<Self, clap::Error> {
         Self::try_parse_from(words).or_else(|error| {
-            words::other_reading(words).and_then(|other| Self::try_parse_from(other).ok()).ok_or(error)
+            let has_stray_word =
+                matches!(error.kind(), ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument);
+            words::other_reading(words)
+                .filter(|_| has_stray_word)
+                .and_then(|other| Self::try_parse_from(other).ok())
+                .ok_or(error)
         })
     }
 

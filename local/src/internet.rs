@@ -30,6 +30,10 @@ impl Authority {
         Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
     }
 
+    pub fn certificate(&self) -> &[u8] {
+        self.0.der()
+    }
+
     /// A client configuration that trusts this authority and no other.
     pub fn client(&self) -> Result<Tls> {
         Tls::trusting(vec![self.0.der().clone()]).map_err(|error| anyhow!(error))

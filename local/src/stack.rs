@@ -94,6 +94,7 @@ impl Stack {
             ("AWS_ENDPOINT_URL_SQS", sqs.endpoint.clone()),
             ("POSTROOM_BASE_URL", base_url.to_string()),
             ("POSTROOM_ALLOW_LOOPBACK", base_url.is_loopback().to_string()),
+            ("POSTROOM_PACK_JOBS", "true".to_owned()),
             (FORMATS_SETTING, Formats::current().to_string()),
             ("POSTROOM_SECRET_FILE", dir.secret().display().to_string()),
         ];

@@ -111,7 +111,11 @@ async fn a_spammer_is_cleared_in_one_command_and_a_deleted_post_is_not_sent_on()
 async fn a_deleted_room_leaves_nothing_behind_even_with_a_call_under_way() {
     let world = World::new().await;
     world.run("rooms create feedback-2").await.text();
-    world.admin_token().await;
+    // More than one page of a scan.
+    for _ in 0..6 {
+        world.publish_to("feedback-2?type=big", json!("x".repeat(250_000)).to_string()).await.json_of(202);
+    }
+    world.settle().await;
     let before = world.stack.items().await;
     let ([alice, left, down], hook) =
         (world.members(["alice", "left", "down"]).await, world.endpoint("hook").await);

@@ -77,9 +77,12 @@ async fn the_first_record_that_fails_is_the_one_reported() {
     let world = World::new().await;
     let [alice, _] = world.members(["alice", "bob"]).await;
     let mut posts = Vec::new();
-    for text in ["one", "two", "three"] {
-        posts.push(world.say(&alice, text).await);
-    }
+    // Each room's members are read once, so the post whose read fails is in a room of its own.
+    world.run("rooms create other").await.text();
+    posts.push(world.say(&alice, "one").await);
+    let two = world.publish_to("other", r#"{"type":"posta.text","data":{"text":"two"}}"#).await.json_of(202);
+    posts.push(two["id"].as_str().unwrap().parse().unwrap());
+    posts.push(world.say(&alice, "three").await);
     world.tap.inject(Function::Fanout, "Query", AwsFault::ShortPage, 1);
     world.tap.inject(Function::Fanout, "Query", DENIED, 1);
     let (records, reported) = invoke_with_whole_stream(&world).await;

@@ -39,6 +39,7 @@ mod receiving;
 mod removal;
 mod sender_keys;
 mod simulation;
+mod small_rooms;
 mod store_retries;
 mod template;
 mod transfer;

@@ -212,7 +212,11 @@ async fn an_endpoint_is_added_with_types_that_the_room_has_seen_and_a_mistake_ke
     assert_eq!([&member["types"], &member["header_count"]], [&json!(["order.*", "user.created"]), &json!(1)]);
     assert_shows(&added, &[world.api_get(&format!("{stored}/secret")).await["secret"].as_str().unwrap()]);
 
-    for (fields, headers) in [("", 1), ("&remove_headers=on", 0)] {
+    assert_shows(
+        &visit.post(&format!("/members/{id}/edit"), "url=https://moved.example.net").await.body,
+        &["write them again"],
+    );
+    for (fields, headers) in [("&headers=A:1%0AB:2", 2), ("", 2), ("&remove_headers=on", 0)] {
         visit.change(&format!("/members/{id}/edit"), &format!("url=https://moved.example.net{fields}")).await;
         let member = world.api_get(&stored).await;
         assert_eq!(

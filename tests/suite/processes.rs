@@ -306,6 +306,29 @@ async fn the_benchmark_counts_every_delivery_and_prices_it() {
 }
 
 #[tokio::test]
+async fn the_benchmark_prices_an_event_in_a_small_room_and_times_a_backlog() {
+    let folder = tempdir().unwrap();
+    let bench = async |flags: &str| {
+        Finished::of(
+            postroom(folder.path(), &["bench", "--kind", "webhook", "--json"]).args(flags.split(' ')),
+        )
+        .await
+        .json()
+    };
+    let report = bench("--rooms 3 --members 1 --posts 4").await;
+    assert_eq!([&report["deliveries"], &report["missing"]], [12, 0]);
+    assert_eq!(
+        report["counted"]["dynamodb_write_units"],
+        4.0 * 2.0,
+        "an event is one write, and its record another"
+    );
+    let [each_post, each_delivery] = ["request_usd_per_million_posts", "request_usd_per_million"]
+        .map(|field| report[field].as_f64().unwrap());
+    assert!((each_post - each_delivery - 1.0).abs() < 1e-9, "{report}");
+    assert_eq!(bench("--backlog --posts 40").await["posts"], 40);
+}
+
+#[tokio::test]
 async fn completions_name_the_commands() {
     let script =
         Finished::of(&mut postroom(tempdir().unwrap().path(), &["completions", "bash"])).await.text();

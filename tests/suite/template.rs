@@ -39,7 +39,7 @@ async fn start_as_deployed(world: &World, function: Function) -> Settings {
             .unwrap_or_default(),
     );
     let resolve = |value: &Value| match value["Ref"].as_str() {
-        None => world.stack.base_url.to_string(),
+        None => value.as_str().unwrap_or(world.stack.base_url.as_str()).to_owned(),
         Some("Table") => world.stack.setting("POSTROOM_TABLE"),
         Some("AllowLoopback") => {
             TEMPLATE.0["Parameters"]["AllowLoopback"]["Default"].as_str().unwrap().to_owned()

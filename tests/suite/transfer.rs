@@ -162,8 +162,40 @@ async fn what_was_deleted_comes_back_from_a_restored_table() {
 }
 
 #[tokio::test]
+async fn importing_over_a_room_brings_back_what_has_expired_and_bans_none_of_its_members() {
+    let (world, _) = lived_in().await;
+    let export = world.run("export feedback").await.text();
+    world.run("unban feedback --host spam.example.net").await.text();
+    let [forgiven] = world.members(["forgiven.spam"]).await;
+    let mut post = world.stack.items().await.into_iter().find(|item| item["type"]["S"] == "event").unwrap();
+    post["expires_at"] = json!({"N": "1"});
+    world.stack.put_item(post.clone()).await;
+
+    let done = import(&world, &export, &[]).await.json();
+    assert_eq!(["posts", "bans", "bans_of_members"].map(|field| done[field].clone()), [1, 0, 1]);
+    assert!(world.member(&forgiven).await.is_some());
+    world
+        .run(&format!("replay feedback {}", post["id"]["S"].as_str().unwrap()))
+        .await
+        .assert_fails_with("was imported");
+    let long_ago = export
+        .replace(&format!(r#""received_at":"{:.4}"#, world.now().to_string()), r#""received_at":"2001"#);
+    assert_eq!(import(&world, &long_ago, &["--as", "copy"]).await.json()["posts_too_old"], 5);
+}
+
+#[tokio::test]
+async fn an_export_that_lacks_an_unreadable_item_says_so() {
+    let world = World::new().await;
+    world
+        .stack
+        .put_item(json!({"pk": {"S": "members#feedback"}, "sk": {"S": "https://odd.example.net"}}))
+        .await;
+    world.run("export feedback").await.assert_fails_with("lacks 1 item");
+}
+
+#[tokio::test]
 async fn an_export_of_the_first_format_is_still_imported() {
     let world = other_stack().await;
     let done = import(&world, include_str!("../fixtures/v2/export.jsonl"), &[]).await.json();
-    assert_eq!(done, json!({"room": "feedback", "members": 3, "bans": 1, "posts": 5, "new_secrets": 0}));
+    assert_eq!(["members", "bans", "posts"].map(|field| done[field].clone()), [3, 1, 5]);
 }

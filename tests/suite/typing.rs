@@ -4,6 +4,7 @@ use postroom_core::posta::payload::PayloadJson;
 use postroom_core::time::DAY;
 use serde_json::{Value, json};
 
+use crate::harness::cli::{Finished, postroom};
 use crate::harness::{World, seconds};
 
 #[tokio::test]
@@ -25,6 +26,13 @@ async fn short_and_padded_forms_give_what_the_plain_ones_do() {
         let room = world.cli_json(&["rooms", "create", keep, "--keep", keep]).await;
         assert_eq!(room["keep_seconds"].as_u64().unwrap() / DAY.as_secs(), days);
     }
+    world.run("posts hide").await.assert_fails_with("Usage:");
+    assert!(
+        Finished::of(&mut postroom(world.stack.dir.path(), &["members", "help"]))
+            .await
+            .text()
+            .contains("Usage:")
+    );
     world.run("members lst feedback").await.assert_fails_with("unrecognized subcommand 'lst'");
 }
 

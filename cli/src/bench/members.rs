@@ -8,26 +8,62 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytes::Bytes;
+use clap::ValueEnum;
 use http::{Request, Response};
 use indicatif::ProgressBar;
 use parking_lot::{Mutex, RwLock};
 use postroom_core::posta::SIGNATURE_HEADER;
 use postroom_core::posta::keys::PublicKey;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_core::webhook::signature::{ID_HEADER, WebhookSecret};
 use postroom_runtime::tls::Tls;
 use postroom_stack::http_server::{Body, Listener, Server, empty};
 use postroom_stack::internet::{Authority, DOMAIN, OneServer};
+use serde::Serialize;
 use tokio::sync::Notify;
 
-use super::Bench;
-
-/// One member in this many verifies the room's signature.
+/// One member in this many verifies its signature.
 const VERIFIES: usize = 100;
 
 /// Longer than a call's time-out and the first retry.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Posta,
+    Webhook,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Crowd {
+    pub kind: Kind,
+    pub rooms: usize,
+    /// Of each room.
+    pub members: usize,
+    /// Of all rooms together.
+    pub hosts: usize,
+    pub tls: bool,
+    pub latency: Duration,
+    pub hanging: f64,
+    pub dead: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Behaviour {
+    Healthy,
+    Hangs,
+    Dead,
+}
+
+/// What a member's signature is checked with.
+pub enum Verifier {
+    Posta(PublicKey),
+    Webhook(WebhookSecret),
+}
+
 pub struct Members {
+    /// Room after room.
     pub urls: Vec<ParticipantUrl>,
     pub tls: Tls,
     pub resolver: Arc<OneServer>,
@@ -36,29 +72,52 @@ pub struct Members {
 }
 
 pub struct ArrivalLog {
-    pub latency: Duration,
-    pub hangs: Vec<bool>,
+    pub crowd: Crowd,
+    /// The same in each room.
+    behaviours: Vec<Behaviour>,
+    /// In each room.
     pub healthy: usize,
-    pub room_key: RwLock<Option<PublicKey>>,
+    /// By member.
+    verifiers: RwLock<HashMap<usize, Verifier>>,
     /// The size of the last request, headers included.
     pub request_bytes: AtomicUsize,
-    /// By the broadcast's id, then by member.
+    /// By the post's id, then by member.
     posts: Mutex<HashMap<String, HashMap<usize, Instant>>>,
     post_complete: Notify,
     progress: ProgressBar,
 }
 
+impl Crowd {
+    /// Those in trouble are spread evenly among the others.
+    fn behaviours(&self) -> Vec<Behaviour> {
+        let is_next = |share: f64, before: usize| {
+            ((before + 1) as f64 * share + 1e-9) as usize > (before as f64 * share + 1e-9) as usize
+        };
+        let (troubled_share, mut troubled) = (self.hanging + self.dead, 0);
+        let behaviour = |member| {
+            if !is_next(troubled_share, member) {
+                return Behaviour::Healthy;
+            }
+            troubled += 1;
+            if is_next(self.hanging / troubled_share, troubled - 1) {
+                Behaviour::Hangs
+            } else {
+                Behaviour::Dead
+            }
+        };
+        (0..self.members).map(behaviour).collect()
+    }
+}
+
 impl Members {
-    pub fn start(bench: &Bench, progress: ProgressBar) -> Result<Self> {
-        let (count, hosts, authority) = (bench.members as usize, bench.hosts as usize, Authority::new()?);
-        let hanging_among = |members: usize| (members as f64 * bench.hanging + 1e-9) as usize;
-        let hangs: Vec<bool> =
-            (0..count).map(|member| hanging_among(member + 1) > hanging_among(member)).collect();
+    pub fn start(crowd: Crowd, progress: ProgressBar) -> Result<Self> {
+        let (count, behaviours, authority) =
+            (crowd.rooms * crowd.members, crowd.behaviours(), Authority::new()?);
         let log = Arc::new(ArrivalLog {
-            latency: bench.latency,
-            healthy: count - hanging_among(count),
-            hangs,
-            room_key: RwLock::default(),
+            crowd,
+            healthy: behaviours.iter().filter(|behaviour| **behaviour == Behaviour::Healthy).count(),
+            behaviours,
+            verifiers: RwLock::default(),
             request_bytes: AtomicUsize::default(),
             posts: Mutex::default(),
             post_complete: Notify::new(),
@@ -66,13 +125,14 @@ impl Members {
         });
 
         // Over HTTPS one server answers to every name. Over HTTP a host is a port.
-        let acceptor = bench.tls.then(|| authority.server(&[&format!("*.{DOMAIN}")])).transpose()?;
-        let listeners =
-            (0..if bench.tls { 1 } else { hosts }).map(|_| Listener::bind(0)).collect::<Result<Vec<_>>>()?;
+        let acceptor = crowd.tls.then(|| authority.server(&[&format!("*.{DOMAIN}")])).transpose()?;
+        let listeners = (0..if crowd.tls { 1 } else { crowd.hosts })
+            .map(|_| Listener::bind(0))
+            .collect::<Result<Vec<_>>>()?;
         let ports: Vec<u16> = listeners.iter().map(|listener| listener.port).collect();
         let url = |member: usize| {
-            let host = member * hosts / count;
-            let origin = if bench.tls {
+            let host = member * crowd.hosts / count;
+            let origin = if crowd.tls {
                 format!("https://host{host}.{DOMAIN}")
             } else {
                 format!("http://127.0.0.1:{}", ports[host])
@@ -94,40 +154,53 @@ impl Members {
 }
 
 impl ArrivalLog {
+    pub fn behaviour(&self, member: usize) -> Behaviour {
+        self.behaviours[member % self.crowd.members]
+    }
+
+    pub fn expect_signatures(&self, member: usize, verifier: Verifier) {
+        if member.is_multiple_of(VERIFIES) {
+            self.verifiers.write().insert(member, verifier);
+        }
+    }
+
     async fn answer(self: Arc<Self>, request: Request<Bytes>) -> Response<Body> {
         let arrived = Instant::now();
         let Some((member, id)) = self.identify(&request) else { return empty(400) };
-        if self.hangs[member] {
-            return std::future::pending().await;
+        match self.behaviour(member) {
+            Behaviour::Hangs => return std::future::pending().await,
+            Behaviour::Dead => return empty(503),
+            Behaviour::Healthy => {}
         }
         if self.note(member, id, arrived) == self.healthy {
             self.progress.inc(self.healthy as u64);
             self.post_complete.notify_one();
         }
-        if !self.latency.is_zero() {
-            tokio::time::sleep(self.latency).await;
+        if !self.crowd.latency.is_zero() {
+            tokio::time::sleep(self.crowd.latency).await;
         }
         empty(204)
     }
 
     fn identify<'a>(&self, request: &'a Request<Bytes>) -> Option<(usize, &'a str)> {
-        let member = request
-            .uri()
-            .path()
-            .strip_prefix("/members/")?
-            .parse()
-            .ok()
-            .filter(|&member| member < self.hangs.len())?;
-        if member % VERIFIES == 0 {
-            let signature = request.headers().get(SIGNATURE_HEADER)?.to_str().ok()?.parse().ok()?;
-            self.room_key.read().filter(|key| key.verifies(request.body(), &signature))?;
+        let member: usize = request.uri().path().strip_prefix("/members/")?.parse().ok()?;
+        let header = |name| request.headers().get(name)?.to_str().ok();
+        if member.is_multiple_of(VERIFIES) {
+            let is_genuine = match self.verifiers.read().get(&member)? {
+                Verifier::Posta(key) => {
+                    key.verifies(request.body(), &header(SIGNATURE_HEADER)?.parse().ok()?)
+                }
+                Verifier::Webhook(secret) => secret.has_signed(request.headers(), request.body()),
+            };
+            is_genuine.then_some(())?;
             let headers: usize =
                 request.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
             self.request_bytes
                 .store(request.uri().path().len() + headers + request.body().len(), Ordering::Relaxed);
         }
-        let id = std::str::from_utf8(request.body()).ok()?.split_once(r#""id":""#)?.1.split_once('"')?.0;
-        Some((member, id))
+        let in_envelope =
+            || Some(std::str::from_utf8(request.body()).ok()?.split_once(r#""id":""#)?.1.split_once('"')?.0);
+        Some((member, header(ID_HEADER).or_else(in_envelope)?))
     }
 
     /// Returns how many members have the post now.
@@ -138,7 +211,7 @@ impl ArrivalLog {
         members.len()
     }
 
-    /// When each healthy member got the broadcast `id`. Gives up on the rest when nothing more is arriving.
+    /// When each healthy member got the post `id`. Gives up on the rest when nothing more is arriving.
     pub async fn arrivals(&self, id: &str) -> Vec<Instant> {
         let arrived = || self.posts.lock().get(id).map_or(0, HashMap::len);
         let mut before = arrived();

@@ -1,38 +1,52 @@
 //! `postroom bench`: the real handlers on the local stack, against members on loopback.
 //! `docs/performance.md` explains the method.
 
+mod backlog;
 mod bare_loop;
+mod deliver_cpu;
 mod members;
 mod meter;
 mod pipeline;
 mod prices;
+mod print;
+mod publisher;
 mod report;
 mod timing;
 mod trouble;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use postroom_core::limits::JOB_MEMBERS;
 
-use self::members::Members;
+use self::members::{Crowd, Kind, Members};
 use self::meter::LogBytes;
-use self::pipeline::Pipeline;
-use self::report::{Baselines, Report};
+use self::pipeline::{Design, Pipeline};
+use self::report::{Baselines, Report, Runs};
 use self::trouble::Trouble;
+use crate::args::duration;
 use crate::output;
 
 /// One member per job is slow, so that baseline stops at about this many deliveries.
-const BASELINE_DELIVERIES: u32 = 5_000;
+const BASELINE_DELIVERIES: usize = 5_000;
+
+/// Each of these waits for the stream's next poll.
+const POSTS_AS_ON_LAMBDA: usize = 20;
 
 #[derive(Debug, Clone, Args)]
 pub struct Bench {
-    /// Members that receive each post
+    /// Posta members that get texts, or webhook members that get events
+    #[arg(long, default_value = "posta")]
+    kind: Kind,
+    /// Rooms, each with its own members and posts
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=10_000))]
+    rooms: u32,
+    /// Members of each room
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=1_000_000))]
     members: u32,
-    /// Texts of 200 bytes in each measurement
+    /// Posts of 200 bytes to each room
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u32).range(1..=10_000))]
     posts: u32,
     /// Hosts that the members are spread over
@@ -47,11 +61,23 @@ pub struct Bench {
     /// The share of members that never answer, such as 0.05 or 5%
     #[arg(long, value_name = "SHARE", default_value = "0", value_parser = share)]
     hanging: f64,
+    /// The share of members that answer 503, and are held before the measuring starts
+    #[arg(long, value_name = "SHARE", default_value = "0", value_parser = share)]
+    dead: f64,
+    /// Also measure ten seconds of a steady stream of this many posts a second
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
+    rate: Option<u32>,
+    /// Also compare the CPU time of this deliver binary alone with the bare loop's alone; needs Linux
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["tls", "hanging", "dead"])]
+    deliver: Option<PathBuf>,
+    /// Instead of speed and cost, measure how long one member takes to catch up on --posts posts
+    #[arg(long, conflicts_with_all = ["rooms", "members", "hosts", "hanging", "dead", "rate", "deliver"])]
+    backlog: bool,
     /// Instead of speed and cost, measure how far members in this kind of trouble delay healthy ones
-    #[arg(long, value_name = "KIND", conflicts_with_all = ["members", "posts", "hosts", "tls", "latency", "hanging"])]
+    #[arg(long, value_name = "KIND", conflicts_with_all = ["members", "posts", "hosts", "tls", "latency", "hanging", "kind", "rooms", "dead", "rate", "deliver", "backlog"])]
     trouble: Option<Trouble>,
     /// How long to measure that for, from 15 seconds after the trouble starts
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration, requires = "trouble")]
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration, requires = "trouble")]
     duration: Duration,
     /// Leave out the bare loop and one member per job
     #[arg(long)]
@@ -62,7 +88,7 @@ pub struct Bench {
 }
 
 fn latency(typed: &str) -> Result<Duration> {
-    let latency = humantime::parse_duration(typed)?;
+    let latency = duration(typed)?;
     ensure!(
         latency <= Duration::from_secs(4),
         "a member that takes longer than 4s is one that hangs; use --hanging"
@@ -80,8 +106,12 @@ fn share(typed: &str) -> Result<f64> {
 }
 
 impl Bench {
-    pub async fn run(mut self) -> Result<()> {
-        self.hosts = self.hosts.min(self.members);
+    pub async fn run(self) -> Result<()> {
+        ensure!(
+            u64::from(self.rooms) * u64::from(self.members) <= 1_000_000,
+            "the rooms may have a million members in all"
+        );
+        ensure!(self.hanging + self.dead < 1.0, "--hanging and --dead must leave some members that answer");
         // Both ends of every connection are in this process. macOS refuses an unlimited number.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
@@ -91,38 +121,71 @@ impl Bench {
             return if self.json { output::json(&report) } else { report.print() };
         }
         let logs = LogBytes::start()?;
-        let progress = output::progress("Delivering", None);
-        let members = Members::start(&self, progress.clone())?;
+        if self.backlog {
+            let report =
+                backlog::measure(Crowd { members: 1, hosts: 1, ..self.crowd() }, self.posts, &logs).await?;
+            return if self.json { output::json(&report) } else { report.print() };
+        }
+        let report = self.measure(&logs).await?;
+        let printed = if self.json { output::json(&report) } else { print::report(&report) };
+        ensure!(report.missing == 0, "{} deliveries did not arrive", report.missing);
+        printed
+    }
 
-        let pipeline = Pipeline::start(&members, JOB_MEMBERS, &logs).await?;
-        let paced = pipeline.one_at_a_time(self.posts).await?;
-        let burst = pipeline.all_at_once(self.posts).await?;
+    fn crowd(&self) -> Crowd {
+        let Self { kind, tls, latency, hanging, dead, .. } = *self;
+        let [rooms, members, hosts] = [self.rooms, self.members, self.hosts].map(|count| count as usize);
+        Crowd { kind, rooms, members, hosts: hosts.min(rooms * members), tls, latency, hanging, dead }
+    }
+
+    async fn measure(&self, logs: &LogBytes) -> Result<Report> {
+        let (crowd, posts, progress) =
+            (self.crowd(), self.posts as usize, output::progress("Delivering", None));
+        let members = Members::start(crowd, progress.clone())?;
+        let deliver_cpu = match &self.deliver {
+            Some(binary) => Some(deliver_cpu::measure(binary, &members, posts, logs).await?),
+            None => None,
+        };
+
+        let pipeline = Pipeline::start(&members, Design::Postroom, logs).await?;
+        let first = pipeline.warm_up().await?;
+        let (paced, burst) = (pipeline.one_at_a_time(posts).await?, pipeline.all_at_once(posts).await?);
+        let as_on_lambda = pipeline.as_on_lambda(posts.min(POSTS_AS_ON_LAMBDA)).await?;
+        let steady = match self.rate {
+            Some(rate) => Some(pipeline.steady(rate).await?),
+            None => None,
+        };
         let (sample, template, mut missing) =
-            (pipeline.sample().await?, pipeline.template(), pipeline.stop());
+            (pipeline.sample().await?, pipeline.stack.template.clone(), pipeline.stop());
 
         let mut baselines = None;
         if !self.no_baselines {
-            let bare_loop = bare_loop::run(&members, &sample, self.posts).await?;
-            let pipeline = Pipeline::start(&members, 1, &logs).await?;
+            let bare_loop = bare_loop::run(&members, &sample, posts).await?;
+            let pipeline = Pipeline::start(&members, Design::OneMemberPerJob, logs).await?;
+            pipeline.warm_up().await?;
             let one_per_job =
-                pipeline.all_at_once((BASELINE_DELIVERIES / self.members).clamp(1, self.posts)).await?;
+                pipeline.all_at_once((BASELINE_DELIVERIES / members.urls.len()).clamp(1, posts)).await?;
             missing += pipeline.stop();
             baselines = Some(Baselines { bare_loop, one_per_job });
         }
 
-        let ten = Members::start(
-            &Self { members: 10, hosts: 10, latency: Duration::ZERO, hanging: 0.0, ..self.clone() },
-            progress.clone(),
-        )?;
-        let pipeline = Pipeline::start(&ten, JOB_MEMBERS, &logs).await?;
+        let ten = Crowd {
+            rooms: 1,
+            members: 10,
+            hosts: 10,
+            latency: Duration::ZERO,
+            hanging: 0.0,
+            dead: 0.0,
+            ..crowd
+        };
+        let ten = Members::start(ten, progress)?;
+        let pipeline = Pipeline::start(&ten, Design::Postroom, logs).await?;
+        pipeline.warm_up().await?;
         let room_of_ten = pipeline.one_at_a_time(3).await?;
         missing += pipeline.stop();
-        progress.finish_and_clear();
 
-        let report =
-            Report::new(&self, &template, missing, [&paced, &burst, &room_of_ten], baselines.as_ref())?;
-        let printed = if self.json { output::json(&report) } else { report.print() };
-        ensure!(missing == 0, "{missing} deliveries did not arrive");
-        printed
+        let runs =
+            Runs { first, paced, burst, as_on_lambda, steady, room_of_ten, baselines, deliver_cpu, missing };
+        Report::new(crowd, posts, &template, runs)
     }
 }

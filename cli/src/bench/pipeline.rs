@@ -1,45 +1,59 @@
 //! Runs posts through ingest, the stream, fanout, the queue and deliver.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use aws_smithy_runtime_api::client::http::SharedHttpConnector;
-use postroom_core::ids::{PostId, RoomName};
+use futures::future::try_join_all;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use postroom_core::ids::PostId;
+use postroom_core::limits::JOB_MEMBERS;
 use postroom_core::post::{Post, PostKind};
-use postroom_core::posta::keys::Encoded;
-use postroom_core::posta::payload::PayloadJson;
-use postroom_core::room::{Room, RoomLimits};
-use postroom_core::url::ParticipantUrl;
+use postroom_core::room::Room;
+use postroom_core::time::MINUTE;
+use postroom_ops::member_details::Condition;
+use postroom_ops::membership::NewWebhook;
+use postroom_ops::room_settings::RoomSettings;
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
 use postroom_stack::http_server::{Listener, Server};
-use postroom_stack::lambda::{Gateway, Pollers};
-use postroom_stack::participant::{self, Participant};
-use postroom_stack::template::Template;
+use postroom_stack::lambda::{Gateway, Pollers, STREAM_POLL, Setup};
 use postroom_stack::{Function, Options, Stack, Wiring};
 use postroom_store::http_connector;
 use tempfile::TempDir;
 
-use super::members::Members;
+use super::members::{Behaviour, Kind, Members, Verifier};
 use super::meter::{Counts, LogBytes, Meter, Metered};
+use super::publisher::Publisher;
 use super::timing::{Stopwatch, Timed};
-use crate::args::DEFAULT_ROOM;
 
-const TEXT_BYTES: usize = 200;
+const PUBLISHERS_AT_ONCE: usize = 16;
+
+const STEADY_SECONDS: u32 = 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Design {
+    Postroom,
+    /// With so many more instances that it makes as many calls at once.
+    OneMemberPerJob,
+    /// The caller takes the jobs off the queue.
+    WithoutDeliver,
+}
 
 pub struct Pipeline<'a> {
     members: &'a Members,
     logs: &'a LogBytes,
     meter: Meter,
     missing: AtomicUsize,
-    room: RoomName,
-    room_url: ParticipantUrl,
-    author: Arc<Participant>,
+    pub rooms: Vec<Room>,
+    publisher: Publisher,
     client: reqwest::Client,
-    _running: (Server, Server, Pollers),
-    stack: Arc<Stack>,
+    polls_as_lambda: Arc<AtomicBool>,
+    _running: (Server, Pollers),
+    pub stack: Arc<Stack>,
     _dir: TempDir,
 }
 
@@ -49,26 +63,23 @@ pub struct Measured {
     pub counts: Counts,
     pub log_bytes: usize,
     pub request_bytes: usize,
-    /// For each post, from its 204 to each arrival.
+    /// For each post, from its acceptance to each arrival.
     pub latencies: Vec<Vec<Duration>>,
 }
 
+/// A post, and when it was accepted.
+pub type Sent = (PostId, Instant);
+
 impl<'a> Pipeline<'a> {
-    /// Sends a first post that is not measured: it opens connections and finds out who hangs.
-    pub async fn start(members: &'a Members, job_size: usize, logs: &'a LogBytes) -> Result<Self> {
-        let (platform, dir, meter) = (Platform::system(NoMetrics), tempfile::tempdir()?, Meter::default());
-        let (listener, authors_listener) = (Listener::bind(0)?, Listener::bind(0)?);
+    pub async fn start(members: &'a Members, design: Design, logs: &'a LogBytes) -> Result<Self> {
+        let (platform, dir, meter, listener) =
+            (Platform::system(NoMetrics), tempfile::tempdir()?, Meter::default(), Listener::bind(0)?);
         let stack =
             Arc::new(Stack::start(Options::in_memory(dir.path(), listener.url()?)?, &platform).await?);
-        let room: RoomName = DEFAULT_ROOM.parse()?;
-        let room_url = stack.ensure_room(&room).await?;
-        let unlimited = |room: &mut Room| {
-            room.limits = RoomLimits { max_members: u32::MAX, sender_rate: u32::MAX, host_rate: u32::MAX };
-            anyhow::Ok(())
-        };
-        let settings = stack.table.change_room(&room, unlimited).await?.context("the room is gone")?;
-        *members.log.room_key.write() = settings.keys.first().map(|key| key.public_key);
-        stack.table.seed_members(&room, &members.urls).await?;
+        let mut rooms = Vec::new();
+        for index in 0..members.log.crowd.rooms {
+            rooms.push(fill_room(&stack, members, index).await?);
+        }
 
         let (http, counted, invoked) = (http_connector(), meter.clone(), meter.clone());
         let wiring = Wiring {
@@ -77,53 +88,103 @@ impl<'a> Pipeline<'a> {
             }),
             ..Wiring::new(&platform, members.tls.clone(), members.resolver.clone())
         };
-        let (gateway, fanout) =
-            (Gateway::new(&stack, &wiring).await?, stack.fanout(&wiring).await?.with_job_size(job_size));
-        let invoked = Arc::new(move |function, bytes| invoked.invoked(function, bytes));
-        let pollers = Pollers::start_with(&stack, &wiring, &gateway, fanout, invoked).await?;
-
-        let author =
-            Arc::new(Participant::new(authors_listener.url()?, "Author", Encoded::generate()?.bytes())?);
-        let _running = (gateway.serve(listener), author.clone().serve(authors_listener), pollers);
-        let (client, missing) = (members.tls.client().build()?, AtomicUsize::default());
-        let pipeline = Self {
+        let (gateway, fanout) = (Gateway::new(&stack, &wiring).await?, stack.fanout(&wiring).await?);
+        let (fanout, scale) = match design {
+            Design::Postroom => (fanout, 1),
+            Design::OneMemberPerJob => (fanout.with_one_member_per_job(), JOB_MEMBERS),
+            Design::WithoutDeliver => (fanout, 0),
+        };
+        let setup = Setup {
+            fanout,
+            scale,
+            invoked: Arc::new(move |function, bytes| invoked.invoked(function, bytes)),
+        };
+        let pollers = Pollers::start_with(&stack, &wiring, &gateway, setup).await?;
+        Ok(Self {
+            publisher: Publisher::new(members.log.crowd.kind, &stack).await?,
+            client: members.tls.client().build()?,
+            polls_as_lambda: gateway.polls_as_lambda.clone(),
+            missing: AtomicUsize::default(),
+            _running: (gateway.serve(listener), pollers),
             members,
             logs,
             meter,
-            missing,
-            room,
-            room_url,
-            author,
-            client,
-            _running,
+            rooms,
             stack,
             _dir: dir,
+        })
+    }
+
+    /// Measures each room's first post, which opens connections and finds out who hangs. Then it gets the dead held,
+    /// and waits out their first probes, which come seconds apart and later ones minutes.
+    pub async fn warm_up(&self) -> Result<Measured> {
+        let first = self.all_at_once(1).await?;
+        let dead = (0..self.members.log.crowd.members)
+            .filter(|&member| self.members.log.behaviour(member) == Behaviour::Dead)
+            .count();
+        if dead > 0 {
+            self.all_at_once(2).await?;
+            for room in &self.rooms {
+                let count_down = async || {
+                    let members = self.stack.ops.list_members(room, &()).await?;
+                    anyhow::Ok(
+                        members
+                            .iter()
+                            .filter(|member| matches!(member.condition, Condition::Down { next_probe: Some(at), .. } if at > self.stack.ops.now() + MINUTE))
+                            .count(),
+                    )
+                };
+                while count_down().await? < dead {
+                    tokio::time::sleep(8 * STREAM_POLL).await;
+                }
+            }
+            self.stack.await_first_attempts().await?;
+        }
+        Ok(first)
+    }
+
+    /// A room's usual life, for latency and cost. The rooms take turns.
+    pub async fn one_at_a_time(&self, posts: usize) -> Result<Measured> {
+        self.measure((0..posts).map(|turn| self.post_many(turn..turn + 1))).await
+    }
+
+    /// The same, but each post waits for the stream's next poll. They come at even steps between two polls.
+    pub async fn as_on_lambda(&self, posts: usize) -> Result<Measured> {
+        self.polls_as_lambda.store(true, Ordering::Relaxed);
+        let round = |turn: usize| async move {
+            tokio::time::sleep(STREAM_POLL.mul_f64(turn as f64 / posts as f64)).await;
+            self.post_many(turn..turn + 1).await
         };
-        pipeline.one_at_a_time(1).await?;
-        Ok(pipeline)
+        self.measure((0..posts).map(round)).await
     }
 
-    /// A room's usual life, for latency and cost.
-    pub async fn one_at_a_time(&self, posts: u32) -> Result<Measured> {
-        self.measure(posts, 1).await
+    /// With the stream polled as Lambda polls it.
+    pub async fn steady(&self, rate: u32) -> Result<Measured> {
+        self.polls_as_lambda.store(true, Ordering::Relaxed);
+        let post = |turn: u32| async move {
+            tokio::time::sleep(Duration::from_secs(turn.into()) / rate).await;
+            self.post(turn as usize).await
+        };
+        self.measure([try_join_all((0..rate * STEADY_SECONDS).map(post))]).await
     }
 
-    /// A backlog, for throughput.
-    pub async fn all_at_once(&self, posts: u32) -> Result<Measured> {
-        self.measure(1, posts).await
+    /// `posts` to each room as fast as they are accepted, for throughput.
+    pub async fn all_at_once(&self, posts: usize) -> Result<Measured> {
+        self.measure([self.post_many(0..posts * self.rooms.len())]).await
     }
 
     /// A round ends when its last job has been recorded and deleted, not at its last arrival.
-    async fn measure(&self, rounds: u32, posts_a_round: u32) -> Result<Measured> {
+    async fn measure(
+        &self,
+        rounds: impl IntoIterator<Item = impl Future<Output = Result<Vec<Sent>>>>,
+    ) -> Result<Measured> {
+        // Fanout may still be noting the last round's types.
+        tokio::time::sleep(STREAM_POLL).await;
         self.meter.take();
         self.logs.take();
         let (stopwatch, mut latencies) = (Stopwatch::start()?, Vec::<Vec<Duration>>::new());
-        for _ in 0..rounds {
-            let mut sent = Vec::new();
-            for _ in 0..posts_a_round {
-                sent.push((self.post().await?, Instant::now()));
-            }
-            for (post, accepted) in sent {
+        for round in rounds {
+            for (post, accepted) in round.await? {
                 let arrivals = self.members.log.arrivals(post.as_str()).await;
                 self.missing.fetch_add(self.members.log.healthy - arrivals.len(), Ordering::Relaxed);
                 latencies.push(
@@ -141,31 +202,54 @@ impl<'a> Pipeline<'a> {
         })
     }
 
-    async fn post(&self) -> Result<PostId> {
-        let platform = self.stack.aws.platform();
-        let (id, text) = (platform.random.token(), PayloadJson::text(&"m".repeat(TEXT_BYTES)));
-        participant::post(
-            &self.client,
-            &self.room_url,
-            self.author.sign(&self.room_url, &id, &text, platform.now()),
-        )
-        .await?;
+    pub async fn post_many(&self, turns: std::ops::Range<usize>) -> Result<Vec<Sent>> {
+        stream::iter(turns).map(|turn| self.post(turn)).buffered(PUBLISHERS_AT_ONCE).try_collect().await
+    }
+
+    async fn post(&self, turn: usize) -> Result<Sent> {
+        let post =
+            self.publisher.post(&self.rooms[turn % self.rooms.len()].name, &self.stack, &self.client).await?;
         self.meter.invoked(Function::Ingest, 0);
-        Ok(PostId::derive(&self.room, &self.author.url, &id))
+        Ok((post, Instant::now()))
     }
 
-    pub fn template(&self) -> Template {
-        self.stack.template.clone()
-    }
-
-    /// One of the posts, as it was stored, and the room that it was sent from.
-    pub async fn sample(&self) -> Result<(ParticipantUrl, Post)> {
-        let posts = self.stack.table.latest_posts(&self.room, PostKind::Text, 1).await?;
-        Ok((self.room_url.clone(), posts.into_iter().next().context("no post was stored")?))
+    /// One of the posts, as it was stored.
+    pub async fn sample(&self) -> Result<Post> {
+        let kind = if self.members.log.crowd.kind == Kind::Posta { PostKind::Text } else { PostKind::Event };
+        self.stack.table.latest_posts(&self.rooms[0].name, kind, 1).await?.pop().context("no post was stored")
     }
 
     /// Returns how many deliveries never arrived.
     pub fn stop(self) -> usize {
         self.missing.into_inner()
     }
+}
+
+async fn fill_room(stack: &Stack, Members { urls, log, .. }: &Members, index: usize) -> Result<Room> {
+    let unlimited = Some(NonZeroU32::MAX);
+    let settings = RoomSettings {
+        max_members: unlimited,
+        sender_rate: unlimited,
+        host_rate: unlimited,
+        ..RoomSettings::default()
+    };
+    let room = stack.ops.create_room(&format!("room-{index}").parse()?, &settings).await?;
+    let members = index * log.crowd.members..(index + 1) * log.crowd.members;
+    if log.crowd.kind == Kind::Posta {
+        stack.table.seed_members(&room.name, &urls[members.clone()]).await?;
+    }
+    for member in members {
+        let verifier = match log.crowd.kind {
+            Kind::Posta => Verifier::Posta(room.keys[0].public_key),
+            Kind::Webhook => {
+                let added = stack
+                    .ops
+                    .add_webhook(&room, NewWebhook { url: urls[member].to_string(), ..NewWebhook::default() })
+                    .await?;
+                Verifier::Webhook(added.secret.unwrap_or_default().parse()?)
+            }
+        };
+        log.expect_signatures(member, verifier);
+    }
+    Ok(room)
 }

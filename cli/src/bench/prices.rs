@@ -3,10 +3,11 @@
 use anyhow::Result;
 use postroom_core::delivery::job::Lane;
 use postroom_core::limits::JOB_MEMBERS;
-use postroom_outbound::CALLS_PER_HOST;
+use postroom_outbound::CALLS_PER_PROVEN_HOST;
 use postroom_stack::Function;
 use postroom_stack::template::Template;
 
+use super::members::{Crowd, Kind};
 use super::pipeline::Measured;
 
 // Per million.
@@ -17,6 +18,7 @@ const SQS_FAIR_REQUEST: f64 = 0.50;
 const LAMBDA_REQUEST: f64 = 0.20;
 const GB_SECOND: f64 = 16.67;
 const API_REQUEST: f64 = 1.00;
+const SNS_PUBLISH: f64 = 0.50;
 pub const SNS_DELIVERY: f64 = 0.60;
 
 // Per gigabyte.
@@ -50,9 +52,18 @@ pub fn requests(run: &Measured) -> f64 {
 
 /// Lambda time per million deliveries, if members answer in 200 ms. It errs high: no two AWS
 /// calls overlap, and deliver is charged the CPU of the engines and the members as well.
-pub fn lambda_time(run: &Measured, template: &Template, members_per_host: usize) -> Result<f64> {
+pub fn lambda_time(run: &Measured, template: &Template, crowd: Crowd) -> Result<f64> {
     let batch = template.queue(Lane::Prompt)?.batch_size * JOB_MEMBERS;
-    let waves = members_per_host.min(batch).div_ceil(CALLS_PER_HOST) as f64;
+    let calls = (run.timed.deliveries / run.counts.functions[Function::Deliver as usize].invocations.max(1))
+        .clamp(1, batch);
+    // Posta members of one host are neighbours, and webhook members are in no order.
+    let per_host = match crowd.kind {
+        Kind::Posta => {
+            (crowd.rooms * crowd.members).div_ceil(crowd.hosts).min(calls).max(calls.div_ceil(crowd.hosts))
+        }
+        Kind::Webhook => calls.div_ceil(crowd.hosts),
+    };
+    let waves = per_host.div_ceil(CALLS_PER_PROVEN_HOST) as f64;
     let mut gb_seconds = 0.0;
     for function in Function::ALL {
         let (counts, megabytes) = (run.counts.functions[function as usize], megabytes(template, function)?);
@@ -64,6 +75,19 @@ pub fn lambda_time(run: &Measured, template: &Template, members_per_host: usize)
         gb_seconds += seconds * megabytes / 1024.0;
     }
     Ok(gb_seconds * GB_SECOND / run.timed.deliveries as f64)
+}
+
+/// From a cost for a million deliveries to that for a million posts, with the requests that bring those in.
+pub fn for_posts(run: &Measured, per_million_deliveries: f64) -> f64 {
+    per_million_deliveries * deliveries_per_post(run) + API_REQUEST
+}
+
+pub fn sns_posts(run: &Measured) -> f64 {
+    SNS_PUBLISH + SNS_DELIVERY * deliveries_per_post(run)
+}
+
+fn deliveries_per_post(run: &Measured) -> f64 {
+    run.timed.deliveries as f64 / run.latencies.len() as f64
 }
 
 /// Per million deliveries, if every member fetches the room's actor document every time.

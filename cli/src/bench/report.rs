@@ -1,4 +1,4 @@
-//! The benchmark's results, as JSON or for a person.
+//! The benchmark's results. These fields are its JSON.
 
 use std::time::Duration;
 
@@ -6,11 +6,25 @@ use anyhow::Result;
 use postroom_stack::template::Template;
 use serde::Serialize;
 
+use super::deliver_cpu::DeliverCpu;
+use super::members::{Crowd, Kind};
 use super::meter::Counts;
 use super::pipeline::Measured;
+use super::prices;
 use super::timing::Timed;
-use super::{Bench, prices};
-use crate::output::{columns, say};
+
+/// All that was measured.
+pub struct Runs {
+    pub first: Measured,
+    pub paced: Measured,
+    pub burst: Measured,
+    pub as_on_lambda: Measured,
+    pub steady: Option<Measured>,
+    pub room_of_ten: Measured,
+    pub baselines: Option<Baselines>,
+    pub deliver_cpu: Option<DeliverCpu>,
+    pub missing: usize,
+}
 
 pub struct Baselines {
     pub bare_loop: Timed,
@@ -19,47 +33,67 @@ pub struct Baselines {
 
 #[derive(Serialize)]
 pub struct Report {
-    members: u32,
-    posts: u32,
-    deliveries: usize,
-    missing: usize,
-    seconds: f64,
-    deliveries_per_second: f64,
-    cpu_microseconds_per_delivery: f64,
-    latency_ms: Latency,
-    counted: Counts,
-    request_usd_per_million: f64,
-    with_lambda_time_usd_per_million: f64,
-    beside: Beside,
-    ratio_to_bare_loop: Option<f64>,
-    ratio_to_one_member_per_job: Option<f64>,
-    bare_loop: Option<Baseline>,
-    one_member_per_job: Option<Baseline>,
+    pub kind: Kind,
+    pub rooms: usize,
+    pub members: usize,
+    pub posts: usize,
+    pub deliveries: usize,
+    pub missing: usize,
+    pub seconds: f64,
+    pub deliveries_per_second: f64,
+    pub cpu_microseconds_per_delivery: f64,
+    pub latency_ms: Latency,
+    pub latency_with_lambda_wait_ms: Latency,
+    pub first_post_latency_ms: Latency,
+    pub counted: Counts,
+    pub request_usd_per_million: f64,
+    pub with_lambda_time_usd_per_million: f64,
+    /// With the HTTP API's charge.
+    pub request_usd_per_million_posts: f64,
+    pub with_lambda_time_usd_per_million_posts: f64,
+    pub sns_usd_per_million_posts: f64,
+    pub steady: Option<Steady>,
+    pub deliver_cpu: Option<DeliverCpu>,
+    pub beside: Beside,
+    pub ratio_to_bare_loop: Option<f64>,
+    pub ratio_to_one_member_per_job: Option<f64>,
+    pub bare_loop: Option<Baseline>,
+    pub one_member_per_job: Option<Baseline>,
 }
 
 #[derive(Serialize)]
-struct Latency {
-    p50: f64,
-    p99: f64,
-    last_member: f64,
-}
-
-/// Costs that are in neither figure above.
-#[derive(Serialize)]
-struct Beside {
-    document_fetches_usd_per_million: f64,
-    posts_usd_per_million: f64,
-    logs_usd_per_million: f64,
-    transfer_usd_per_million: f64,
-    room_of_ten_request_usd_per_million: f64,
-    idle_month_usd: f64,
+pub struct Latency {
+    pub p50: f64,
+    pub p99: f64,
+    pub last_member: f64,
+    /// The median of each post's last member.
+    pub usual_last_member: f64,
 }
 
 #[derive(Serialize)]
-struct Baseline {
-    deliveries_per_second: f64,
-    cpu_microseconds_per_delivery: f64,
-    request_usd_per_million: Option<f64>,
+pub struct Steady {
+    pub posts_per_second: f64,
+    pub request_usd_per_million_posts: f64,
+    pub with_lambda_time_usd_per_million_posts: f64,
+    pub latency_ms: Latency,
+}
+
+/// Costs that are not in the figures for a million deliveries.
+#[derive(Serialize)]
+pub struct Beside {
+    pub document_fetches_usd_per_million: f64,
+    pub posts_usd_per_million: f64,
+    pub logs_usd_per_million: f64,
+    pub transfer_usd_per_million: f64,
+    pub room_of_ten_request_usd_per_million: f64,
+    pub idle_month_usd: f64,
+}
+
+#[derive(Serialize)]
+pub struct Baseline {
+    pub deliveries_per_second: f64,
+    pub cpu_microseconds_per_delivery: f64,
+    pub request_usd_per_million: Option<f64>,
 }
 
 impl Baseline {
@@ -74,44 +108,71 @@ impl Baseline {
 
 impl Latency {
     fn of(run: &Measured) -> Self {
-        let mut all: Vec<Duration> = run.latencies.concat();
+        let (mut all, mut last) = (
+            run.latencies.concat(),
+            Vec::from_iter(run.latencies.iter().filter_map(|post| post.iter().max().copied())),
+        );
         all.sort();
-        let at = |percent: usize| {
-            all.get(all.len().saturating_sub(1) * percent / 100)
+        last.sort();
+        let at = |sorted: &[Duration], percent: usize| {
+            sorted
+                .get(sorted.len().saturating_sub(1) * percent / 100)
                 .map_or(0.0, |latency| latency.as_secs_f64() * 1e3)
         };
-        Self { p50: at(50), p99: at(99), last_member: at(100) }
+        Self {
+            p50: at(&all, 50),
+            p99: at(&all, 99),
+            last_member: at(&all, 100),
+            usual_last_member: at(&last, 50),
+        }
     }
 }
 
 impl Report {
-    pub fn new(
-        bench: &Bench,
-        template: &Template,
-        missing: usize,
-        [paced, burst, ten]: [&Measured; 3],
-        baselines: Option<&Baselines>,
-    ) -> Result<Self> {
-        let (rate, requests) = (burst.timed.per_second(), prices::requests(paced));
-        let lambda_time = prices::lambda_time(paced, template, bench.members.div_ceil(bench.hosts) as usize)?;
+    pub fn new(crowd: Crowd, posts: usize, template: &Template, runs: Runs) -> Result<Self> {
+        let Runs { paced, burst, baselines, .. } = &runs;
+        let (rate, requests, baselines) =
+            (burst.timed.per_second(), prices::requests(paced), baselines.as_ref());
+        let with_time = |run| anyhow::Ok(prices::requests(run) + prices::lambda_time(run, template, crowd)?);
+        let steady = |run| {
+            anyhow::Ok(Steady {
+                request_usd_per_million_posts: prices::for_posts(run, prices::requests(run)),
+                with_lambda_time_usd_per_million_posts: prices::for_posts(run, with_time(run)?),
+                posts_per_second: run.latencies.len() as f64 / run.timed.elapsed.as_secs_f64(),
+                latency_ms: Latency::of(run),
+            })
+        };
         Ok(Self {
-            members: bench.members,
-            posts: bench.posts,
+            kind: crowd.kind,
+            rooms: crowd.rooms,
+            members: crowd.members,
+            posts,
             deliveries: burst.timed.deliveries,
-            missing,
+            missing: runs.missing,
             seconds: burst.timed.elapsed.as_secs_f64(),
             deliveries_per_second: rate,
             cpu_microseconds_per_delivery: burst.timed.cpu_micros_each(),
             latency_ms: Latency::of(paced),
+            latency_with_lambda_wait_ms: Latency::of(&runs.as_on_lambda),
+            first_post_latency_ms: Latency::of(&runs.first),
             counted: paced.counts,
             request_usd_per_million: requests,
-            with_lambda_time_usd_per_million: requests + lambda_time,
+            with_lambda_time_usd_per_million: with_time(paced)?,
+            request_usd_per_million_posts: prices::for_posts(paced, requests),
+            with_lambda_time_usd_per_million_posts: prices::for_posts(paced, with_time(paced)?),
+            sns_usd_per_million_posts: prices::sns_posts(paced),
+            steady: runs.steady.as_ref().map(steady).transpose()?,
+            deliver_cpu: runs.deliver_cpu,
             beside: Beside {
-                document_fetches_usd_per_million: prices::document_fetches(template)?,
+                document_fetches_usd_per_million: if crowd.kind == Kind::Posta {
+                    prices::document_fetches(template)?
+                } else {
+                    0.0
+                },
                 posts_usd_per_million: prices::posts(paced),
                 logs_usd_per_million: prices::logs(paced),
                 transfer_usd_per_million: prices::transfer(paced),
-                room_of_ten_request_usd_per_million: prices::requests(ten),
+                room_of_ten_request_usd_per_million: prices::requests(&runs.room_of_ten),
                 idle_month_usd: prices::idle_month(template),
             },
             ratio_to_bare_loop: baselines.map(|baselines| rate / baselines.bare_loop.per_second()),
@@ -123,94 +184,4 @@ impl Report {
             }),
         })
     }
-
-    pub fn print(&self) -> Result<()> {
-        let Self {
-            members,
-            posts,
-            deliveries,
-            missing,
-            latency_ms: Latency { p50, p99, last_member },
-            counted,
-            beside,
-            ..
-        } = self;
-        say(&format!("{posts} posts to {members} members: {deliveries} deliveries, {missing} missing."))?;
-        if cfg!(debug_assertions) {
-            say("This is a debug build, so its speed means little. Use --release.")?;
-        }
-        let speed = |rate: f64, cpu: f64| format!("{rate:.0} a second, {cpu:.0} µs of CPU each");
-        let mut rows = vec![
-            ("postroom", speed(self.deliveries_per_second, self.cpu_microseconds_per_delivery)),
-            (
-                "from 204 to arrival",
-                format!("p50 {p50:.1} ms, p99 {p99:.1} ms, last member {last_member:.1} ms"),
-            ),
-        ];
-        for (name, baseline) in
-            [("bare loop", &self.bare_loop), ("one member per job", &self.one_member_per_job)]
-        {
-            if let Some(Baseline {
-                deliveries_per_second: rate, cpu_microseconds_per_delivery: cpu, ..
-            }) = *baseline
-            {
-                rows.push((
-                    name,
-                    format!(
-                        "{}; postroom makes {:.2} times that",
-                        speed(rate, cpu),
-                        self.deliveries_per_second / rate
-                    ),
-                ));
-            }
-        }
-        section("Speed", rows)?;
-        section(
-            "Counted",
-            vec![
-                (
-                    "DynamoDB",
-                    format!(
-                        "{:.0} read units, {:.0} write units",
-                        counted.dynamodb_read_units, counted.dynamodb_write_units
-                    ),
-                ),
-                (
-                    "Requests",
-                    format!("{} to SQS, {} to Lambda", counted.sqs_requests, counted.lambda_requests),
-                ),
-            ],
-        )?;
-
-        let usd = |(name, amount): (&'static str, f64)| (name, format!("${amount:.3}"));
-        let one_per_job =
-            self.one_member_per_job.as_ref().and_then(|baseline| baseline.request_usd_per_million);
-        let costs = [
-            ("those requests", self.request_usd_per_million),
-            ("with Lambda time, members answering in 200 ms", self.with_lambda_time_usd_per_million),
-            ("for comparison: SNS", prices::SNS_DELIVERY),
-        ];
-        let comparison = one_per_job.map(|amount| ("for comparison: one member per job, requests", amount));
-        section("Cost of a million deliveries", costs.into_iter().chain(comparison).map(usd).collect())?;
-        let others = [
-            ("if each member fetches the room's keys each time", beside.document_fetches_usd_per_million),
-            ("the posts' own API requests", beside.posts_usd_per_million),
-            ("logs", beside.logs_usd_per_million),
-            ("data transfer", beside.transfer_usd_per_million),
-        ];
-        section("On top of that, per million", others.map(usd).into())?;
-        let elsewhere = [
-            ("a million deliveries in a room of 10, requests", beside.room_of_ten_request_usd_per_million),
-            ("an idle month", beside.idle_month_usd),
-        ];
-        section("Other cases", elsewhere.map(usd).into())?;
-        say("")?;
-        say("These figures come from emulators and a price list, not from AWS.")
-    }
-}
-
-fn section(title: &str, rows: Vec<(&str, String)>) -> Result<()> {
-    say("")?;
-    say(title)?;
-    columns(rows.into_iter().map(|(name, value)| vec![format!("  {name}"), value]))
 }

@@ -16,6 +16,13 @@ pub async fn run(member: &MemberArg, operator: &Operator) -> Result<()> {
     let go_on = format!("it is not finished; `postroom erase {} {key}` does the rest", room.name);
     let done =
         interruptible(operator.ops.erase(&room, key, &ProgressBars::default())).await.context(go_on)?;
+    if !done.was_member && done.posts + done.records == 0 {
+        let sentence = format!(
+            "Found no membership, post or record of {}. A former webhook member is found only by its id.",
+            done.erased
+        );
+        return operator.out.done(&done, &sentence);
+    }
     let membership = if done.was_member { "its membership, " } else { "" };
     let sentence = format!(
         "Erased {}: {membership}{} and its part of {}.",

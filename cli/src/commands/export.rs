@@ -3,14 +3,14 @@
 use std::io::Write;
 use std::pin::pin;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use postroom_ops::transfer::{ExportCursor, Secrets};
 use postroom_ops::{Config, Ops};
 
 use crate::args::RoomArg;
 use crate::operator::Operator;
-use crate::output::{progress, safe_json};
+use crate::output::{count, progress, safe_json};
 
 #[derive(Debug, Args)]
 pub struct Export {
@@ -48,6 +48,12 @@ impl Export {
             }
             bar.inc(lines.len() as u64);
         }
+        let left_out = ops.left_out_of_export();
+        ensure!(
+            left_out == 0,
+            "the export lacks {} that cannot be read; a newer postroom may read them",
+            count(left_out, "item")
+        );
         Ok(())
     }
 }

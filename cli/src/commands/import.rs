@@ -69,6 +69,18 @@ impl Import {
                 "The room for its notices is not in this stack, so they are off. `rooms update --notices` sets them.",
             );
         }
+        if imported.posts_too_old > 0 {
+            note(&format!(
+                "Left out: {} older than the room's --keep.",
+                count(imported.posts_too_old, "post")
+            ));
+        }
+        if imported.bans_of_members > 0 {
+            note(&format!(
+                "Left out: {} of someone who is a member now.",
+                count(imported.bans_of_members, "ban")
+            ));
+        }
         if imported.new_secrets > 0 {
             let members = count(imported.new_secrets, "webhook member");
             note(&format!(

@@ -1,9 +1,10 @@
 //! One invocation: a batch of messages, each of which succeeds or fails alone.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use lambda_runtime::LambdaEvent;
 use postroom_core::delivery::job::Job;
 use postroom_core::delivery::message::{Message, ProbeJob};
@@ -32,74 +33,97 @@ impl Deliver {
         let deadline = postroom_runtime::lambda::deadline(event.context.deadline, now);
         // Under a time-out shorter than the template's, some calls must still be made.
         let invocation = Invocation::new(self, deadline, deadline - RESERVE.min(deadline.since(now) / 4 * 3));
-        let (mut batch, mut failed) = (Vec::<Received>::new(), Vec::new());
+
+        let (mut due, mut failed) = (Vec::new(), BTreeSet::new());
         for record in event.payload.records {
             let id = record.message_id.unwrap_or_default();
-            match Message::decode(&record.body.unwrap_or_default()) {
-                // Its twin in this batch either does the work or comes again.
-                Ok(Message::Job(job)) if batch.iter().any(|other| other.message.as_job() == Some(&job)) => {}
-                Ok(message) => batch.push(Received { id, message }),
+            let has_failed = match Message::decode(&record.body.unwrap_or_default()) {
+                Ok(message) if message.wait(now) < SHORTEST_DELAY => {
+                    due.push(Received { id, message });
+                    continue;
+                }
+                Ok(early) => {
+                    let queued = invocation.queues.send(vec![early]).await;
+                    queued.inspect_err(|error| tracing::error!(message_id = id, error = %Causes(error), "an early message was not queued again")).is_err()
+                }
                 Err(error) => {
                     tracing::error!(message_id = id, %error, "message cannot be decoded");
-                    failed.push(id);
+                    true
                 }
-            }
+            };
+            failed.extend(has_failed.then_some(id));
         }
         self.platform.metrics.add(Metric::InternalErrors, failed.len());
-        failed.extend(self.run_batch(&invocation, batch).await);
-        let mut response = SqsBatchResponse::default();
-        response.set_failures(failed);
-        response
-    }
 
-    /// Returns the ids of the messages that failed.
-    async fn run_batch(&self, invocation: &Invocation<'_>, batch: Vec<Received>) -> Vec<String> {
-        let now = self.platform.now();
-        let (due, early): (Vec<_>, Vec<_>) =
-            batch.into_iter().partition(|received| received.message.wait(now) < SHORTEST_DELAY);
-
-        let mut failed = Vec::new();
-        for received in &early {
-            let queued = invocation.queues.send(vec![received.message.clone()]).await;
-            failed.extend(queued.err().map(|error| self.report_failure(received, &error.into())));
-        }
         if let Some(wait) =
             due.iter().map(|received| received.message.wait(now)).max().filter(|wait| !wait.is_zero())
         {
             self.platform.clock.sleep(wait).await;
         }
-        let jobs: Vec<&Job> = due.iter().filter_map(|received| received.message.as_job()).collect();
-        let items = invocation.table.job_items(&jobs).await.map_err(JobError::from);
-        let run = async |received: &Received| {
-            let result = match (&received.message, &items) {
-                (Message::Probe(probe), _) => Box::pin(probe::run(invocation, probe, &received.id)).await,
-                (Message::Job(job), Ok(items)) => job::run(invocation, job, items).await,
-                (Message::Job(_), Err(error)) => return Some(self.report_failure(received, error)),
-            };
-            if let Err(JobError::RoomDeleted) = result {
-                tracing::info!(room = %received.message.room(), "the job's room has been deleted");
-                return None;
-            }
-            result.err().map(|error| self.report_failure(received, &error))
-        };
-        failed.extend(join_all(due.iter().map(&run)).await.into_iter().flatten());
-        failed
+        let (jobs, probes) = join(self.run_jobs(&invocation, &due), self.run_probes(&invocation, &due)).await;
+        failed.extend(jobs.into_iter().chain(probes).map(str::to_owned));
+
+        let mut response = SqsBatchResponse::default();
+        response.set_failures(failed);
+        response
     }
 
-    /// Returns the message's id.
-    fn report_failure(&self, received: &Received, error: &JobError) -> String {
-        match &received.message {
-            Message::Job(Job { id, post, .. }) => {
-                tracing::error!(room = %post.room, post = %post.id, job = %id, error = %Causes(error), "job failed")
-            }
-            Message::Probe(ProbeJob { room, member, .. }) => {
-                tracing::error!(%room, member = %member.key, error = %Causes(error), "probe job failed")
+    // Each of these two returns the ids of the messages in which something failed.
+
+    async fn run_jobs<'a>(&self, invocation: &Invocation<'_>, batch: &'a [Received]) -> Vec<&'a str> {
+        let (mut ids, mut jobs) = (Vec::new(), Vec::<&Job>::new());
+        for (id, job) in batch
+            .iter()
+            .flat_map(|Received { id, message }| message.jobs().iter().map(move |job| (id.as_str(), job)))
+        {
+            // Its twin in this batch either does the work or comes again.
+            if !jobs.contains(&job) {
+                ids.push(id);
+                jobs.push(job);
             }
         }
+        let items = invocation.table.job_items(&jobs).await.map_err(JobError::from);
+        let has_failed = async |job: &&Job| {
+            let result = match &items {
+                Ok(items) => &job::run(invocation, job, items).await.err(),
+                Err(error) => return self.report_job(job, error),
+            };
+            result.as_ref().is_some_and(|error| self.report_job(job, error))
+        };
+        let results = join_all(jobs.iter().map(&has_failed)).await;
+        ids.into_iter().zip(results).filter_map(|(id, has_failed)| has_failed.then_some(id)).collect()
+    }
+
+    async fn run_probes<'a>(&self, invocation: &Invocation<'_>, batch: &'a [Received]) -> Vec<&'a str> {
+        let run = async |Received { id, message }: &'a Received| {
+            let Message::Probe(probe @ ProbeJob { room, member, .. }) = message else { return None };
+            let error = Box::pin(probe::run(invocation, probe, id))
+                .await
+                .err()
+                .filter(|error| self.is_failure(error))?;
+            tracing::error!(%room, member = %member.key, error = %Causes(&error), "probe job failed");
+            Some(id.as_str())
+        };
+        join_all(batch.iter().map(&run)).await.into_iter().flatten().collect()
+    }
+
+    /// Says whether the job has failed.
+    fn report_job(&self, Job { id, post, .. }: &Job, error: &JobError) -> bool {
+        let has_failed = self.is_failure(error);
+        if has_failed {
+            tracing::error!(room = %post.room, post = %post.id, job = %id, error = %Causes(error), "job failed");
+        } else {
+            tracing::info!(room = %post.room, post = %post.id, job = %id, "the job's room has been deleted");
+        }
+        has_failed
+    }
+
+    /// It also raises the alarm, if the error calls for that.
+    fn is_failure(&self, error: &JobError) -> bool {
         // Strangers who join and leave can cause contention, and the job comes again anyway.
-        if !matches!(error, JobError::Store(StoreError::Contended(_))) {
+        if !matches!(error, JobError::RoomDeleted | JobError::Store(StoreError::Contended(_))) {
             self.platform.metrics.add(Metric::InternalErrors, 1);
         }
-        received.id.clone()
+        !matches!(error, JobError::RoomDeleted)
     }
 }

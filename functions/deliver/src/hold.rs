@@ -23,6 +23,17 @@ pub async fn add_to_backlogs(
     job: &Job,
     members: &[Recipient],
 ) -> Result<(), StoreError> {
+    write_entries(invocation, room, job, members).await?;
+    request_probes(invocation, room, members, Prompting::Post, job.id.as_str()).await
+}
+
+/// The first half of [`add_to_backlogs`]. The caller must go on with [`request_probes_as_read`].
+pub async fn write_entries(
+    invocation: &Invocation<'_>,
+    room: &Room,
+    job: &Job,
+    members: &[Recipient],
+) -> Result<(), StoreError> {
     if members.is_empty() {
         return Ok(());
     }
@@ -31,8 +42,24 @@ pub async fn add_to_backlogs(
         .for_each(
             members.iter().map(|member| invocation.table.backlog(&room.name, &member.membership).put(&entry)),
         )
-        .await?;
-    request_probes(invocation, room, members, Prompting::Post, job.id.as_str()).await
+        .await
+        .map(drop)
+}
+
+/// `troubled` must have been read after the entries of `members` were written. One that is not among them is read again.
+pub async fn request_probes_as_read(
+    invocation: &Invocation<'_>,
+    room: &Room,
+    job: &Job,
+    members: &[Recipient],
+    mut troubled: Vec<Member>,
+) -> Result<(), StoreError> {
+    troubled.retain(|member| members.contains(&member.into()));
+    let others = Vec::from_iter(
+        members.iter().filter(|member| troubled.iter().all(|read| read.key != member.key)).cloned(),
+    );
+    troubled.extend(invocation.table.current_members(&room.name, &others).await?.readable);
+    request_probes_of(invocation, room, troubled, Prompting::Post, job.id.as_str()).await
 }
 
 /// For a job that was done before. A twin of it may have written the record, whatever that says,
@@ -73,8 +100,21 @@ pub async fn request_probes(
     why: Prompting,
     caller_id: &str,
 ) -> Result<(), StoreError> {
+    let members = invocation.table.current_members(&room.name, members).await?.readable;
+    request_probes_of(invocation, room, members, why, caller_id).await
+}
+
+async fn request_probes_of(
+    invocation: &Invocation<'_>,
+    room: &Room,
+    mut members: Vec<Member>,
+    why: Prompting,
+    caller_id: &str,
+) -> Result<(), StoreError> {
+    if members.is_empty() {
+        return Ok(());
+    }
     let table = &invocation.table;
-    let mut members = table.current_members(&room.name, members).await?.readable;
     if room.paused_since.is_some() {
         // Resuming a room starts a probe for each member that it finds held. So if the room is
         // still paused once these are held, they can be left to that.

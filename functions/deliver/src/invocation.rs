@@ -1,12 +1,15 @@
 //! What the jobs of one invocation share: the instance, bound to the invocation's deadline.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 use postroom_core::delivery::job::{Job, Recipient};
 use postroom_core::delivery::outcome::Outcome;
 use postroom_core::delivery::record::JobRecord;
 use postroom_core::delivery::schedule::HoldPolicy;
+use postroom_core::ids::RoomName;
 use postroom_core::member::Member;
 use postroom_core::notice::NoticeTarget;
 use postroom_core::post::Post;
@@ -15,8 +18,8 @@ use postroom_core::room::Room;
 use postroom_core::task::KEEP_SETTLES_IN;
 use postroom_core::time::Timestamp;
 use postroom_runtime::metrics::Metric;
-use postroom_store::{JobQueues, StoreError, Table};
-use tokio::sync::Semaphore;
+use postroom_store::{JobQueues, Members, StoreError, Table};
+use tokio::sync::{OnceCell, Semaphore};
 
 use crate::attempt::{Attempts, Broadcast, Outgoing, Recorder, Run};
 use crate::instance::Deliver;
@@ -45,7 +48,11 @@ pub struct Invocation<'a> {
     pub start_calls_by: Timestamp,
     started: Timestamp,
     writes: Semaphore,
+    members: Mutex<Vec<SharedRead>>,
 }
+
+/// Some members of a room, and what one read found of them.
+type SharedRead = (RoomName, Vec<Recipient>, Arc<OnceCell<Members>>);
 
 impl<'a> Invocation<'a> {
     pub fn new(deliver: &'a Deliver, deadline: Timestamp, start_calls_by: Timestamp) -> Self {
@@ -57,6 +64,7 @@ impl<'a> Invocation<'a> {
             start_calls_by,
             started: deliver.platform.now(),
             writes: Semaphore::new(WRITES_AT_ONCE),
+            members: Mutex::default(),
         }
     }
 
@@ -74,7 +82,31 @@ impl<'a> Invocation<'a> {
         HoldPolicy::of(room, &self.deliver.schedule)
     }
 
-    pub fn key_of(&self, room: &Room) -> Result<OwnKey, JobError> {
+    /// The job's members as they are at its start. A batch's jobs start together, so those with the same members share a read.
+    pub async fn members_of(&self, job: &Job) -> Result<Members, StoreError> {
+        let (room, cell) = (&job.post.room, {
+            let mut reads = self.members.lock();
+            let shared = reads
+                .iter()
+                .find(|(room, members, _)| *room == job.post.room && *members == job.members)
+                .map(|(.., cell)| cell.clone());
+            shared.unwrap_or_else(|| {
+                reads.push_mut((job.post.room.clone(), job.members.clone(), Arc::default())).2.clone()
+            })
+        });
+        cell.get_or_try_init(|| self.table.current_members(room, &job.members)).await.cloned()
+    }
+
+    /// Only a text needs it.
+    pub fn key_for<'p>(
+        &self,
+        room: &Room,
+        mut posts: impl Iterator<Item = &'p Post>,
+    ) -> Result<Option<OwnKey>, JobError> {
+        posts.any(|post| post.kind.is_text()).then(|| self.key_of(room)).transpose()
+    }
+
+    fn key_of(&self, room: &Room) -> Result<OwnKey, JobError> {
         let key = room.signing_key(self.now()).ok_or(JobError::NoKey)?;
         Ok(OwnKey {
             signing: self.deliver.secret.room_key(&room.name, &key.id)?,
@@ -93,13 +125,14 @@ impl<'a> Invocation<'a> {
         job: &'b Job,
         room: &'b Room,
         post: &'b Post,
-        key: &'b OwnKey,
+        key: Option<&'b OwnKey>,
         run: &'b Run,
     ) -> Attempts<'b> {
         let Deliver { sender, own_keys, recent, schedule, platform, secret, .. } = self.deliver;
-        let text = post.envelope(&key.room_url, &room.title, &key.signing).map(|authored| {
+        let text = key.and_then(|key| {
+            let authored = post.envelope(&key.room_url, &room.title, &key.signing)?;
             let broadcast = Broadcast::new(&post.id, &authored, key, own_keys, &self.table);
-            (authored, broadcast)
+            Some((authored, broadcast))
         });
         let notices = NoticeTarget::of(room, post.hops);
         Attempts {
@@ -132,22 +165,22 @@ impl<'a> Invocation<'a> {
     }
 
     /// A success writes nothing if it finds nothing to clear, but another job may have stored a
-    /// failure since we read the member. Only a read made after the answer can tell.
-    pub async fn clear_failures_since_read(
+    /// failure since we read the member. So `delivered` must have been read after their answers came.
+    pub async fn clear_failures(
         &self,
         room: &Room,
-        delivered: &[Recipient],
+        delivered: impl Iterator<Item = &Member>,
         hops: u8,
     ) -> Result<(), StoreError> {
-        let clear = async |member: Member| {
+        let clear = async |member: &Member| {
             if member.consecutive_perm_failures > 0 {
-                self.table.reset_failures(&room.name, &member).await?;
+                self.table.reset_failures(&room.name, member).await?;
             }
             if member.health.failing.is_some() {
                 self.table
                     .change_health_with_notice(
                         &room.name,
-                        &(&member).into(),
+                        &member.into(),
                         NoticeTarget::of(room, hops),
                         |health, _| health.note_success(),
                     )
@@ -155,8 +188,7 @@ impl<'a> Invocation<'a> {
             }
             Ok(())
         };
-        let failing = self.table.failing_members(&room.name, delivered).await?;
-        self.for_each(failing.into_iter().map(&clear)).await.map(drop)
+        self.for_each(Vec::from_iter(delivered.map(&clear))).await.map(drop)
     }
 
     /// Stores the record unless the job has one, and returns the one that stands.

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::future::join;
+use futures::future::{join, try_join};
 use postroom_core::delivery::job::{Job, Lane, Recipient};
 use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::delivery::record::JobRecord;
@@ -61,18 +61,21 @@ pub async fn run(invocation: &Invocation<'_>, job: &Job, items: &JobItems) -> Re
 
 /// Calls all of the job's members at once, but for those that are held.
 async fn send(invocation: &Invocation<'_>, job: &Job, room: &Room, post: &Post) -> Result<Results, JobError> {
-    let key = invocation.key_of(room)?;
-    let Members { readable, unreadable } = invocation.table.current_members(&room.name, &job.members).await?;
+    let key = invocation.key_for(room, std::iter::once(post))?;
+    let Members { readable, unreadable } = invocation.members_of(job).await?;
     let ended = |key: &MemberKey, outcome| (key.clone(), AttemptResult::Ended(outcome).into());
     let mut results: Results = unreadable
         .iter()
         .map(|member| ended(&member.key, Outcome::Skipped(Reason::UnreadableMember)))
         .collect();
-    let (mut callable, mut held) = (Vec::<Member>::new(), Vec::<Recipient>::new());
+    let (mut callable, mut held, mut down) =
+        (Vec::<Member>::new(), Vec::<Recipient>::new(), Vec::<Recipient>::new());
     for member in readable {
         // A held member's probe job sees the ban. This job may have to queue that one.
         if room.is_sweeping(&member.key) && !member.health.is_held() {
             results.extend([ended(&member.key, Outcome::Skipped(Reason::Banned))]);
+        } else if member.health.is_held() && member.health.down().is_some() {
+            down.push((&member).into());
         } else if room.paused_since.is_some() || member.health.is_held() {
             held.push((&member).into());
         } else {
@@ -82,23 +85,30 @@ async fn send(invocation: &Invocation<'_>, job: &Job, room: &Room, post: &Post) 
 
     // Every call runs to its end and every success is handled, even if the store fails for another member.
     let run = invocation.run_for((job.lane() == Lane::Prompt).then_some(PROMPT_WINDOW));
-    let attempts = invocation.attempts(job, room, post, &key, &run);
-    let (attempted, holding) =
-        join(attempts.make_all(&callable), hold::add_to_backlogs(invocation, room, job, &held)).await;
+    let attempts = invocation.attempts(job, room, post, key.as_ref(), &run);
+    let holding = try_join(
+        hold::add_to_backlogs(invocation, room, job, &held),
+        hold::write_entries(invocation, room, job, &down),
+    );
+    let (attempted, holding) = join(attempts.make_all(&callable), holding).await;
     if invocation.has_been_deleted(room).await? {
         return Err(JobError::RoomDeleted);
     }
     let delivered = callable.iter().zip(&attempted).filter(|(_, result)| {
         matches!(result, Ok(Attempted { result: AttemptResult::Ended(Outcome::Delivered), .. }))
     });
+    let delivered: Vec<Recipient> = delivered.map(|(member, _)| member.into()).collect();
+    // Those that are down are in no hurry for a probe, so they share the read that the successes need.
+    let troubled = invocation.table.troubled_members(&room.name, &[&delivered[..], &down].concat()).await?;
     invocation
-        .clear_failures_since_read(
+        .clear_failures(
             room,
-            &delivered.map(|(member, _)| member.into()).collect::<Vec<_>>(),
+            troubled.iter().filter(|member| delivered.contains(&(*member).into())),
             post.hops,
         )
         .await?;
     holding?;
+    hold::request_probes_as_read(invocation, room, job, &down, troubled).await?;
 
     let (mut behind_slow_host, mut left_waiting) = (Vec::new(), Vec::new());
     for (member, attempted) in callable.iter().zip(attempted) {
@@ -114,6 +124,8 @@ async fn send(invocation: &Invocation<'_>, job: &Job, room: &Room, post: &Post) 
     hold::mark_slow_host(invocation, room, &behind_slow_host).await?;
     left_waiting.extend(behind_slow_host);
     hold::add_to_backlogs(invocation, room, job, &left_waiting).await?;
-    results.extend(held.iter().chain(&left_waiting).map(|member| ended(&member.key, Outcome::Held)));
+    results.extend(
+        held.iter().chain(&down).chain(&left_waiting).map(|member| ended(&member.key, Outcome::Held)),
+    );
     Ok(results)
 }

@@ -9,6 +9,8 @@ pub struct Config {
     pub table: String,
     pub job_queue: String,
     pub dead_record_queue: String,
+    /// Off if the function was updated without its template, since deliver may then be too old to read a pack.
+    pub packs_jobs: bool,
 }
 
 impl Config {
@@ -18,6 +20,7 @@ impl Config {
             table: settings.required("POSTROOM_TABLE")?,
             job_queue: QueueName::Job.url(settings)?,
             dead_record_queue: QueueName::DeadRecord.url(settings)?,
+            packs_jobs: settings.optional("POSTROOM_PACK_JOBS")?.unwrap_or(false),
         })
     }
 }

@@ -1,7 +1,9 @@
 //! Notes the types of a room's events in the table, with a read for each at most every ten minutes.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
+use futures::future::join_all;
 use lru::LruCache;
 use parking_lot::Mutex;
 use postroom_core::delivery::audience::Audience;
@@ -25,17 +27,25 @@ impl Default for SeenTypes {
 
 impl SeenTypes {
     /// No post depends on it, so it gets one try. The next event of the type brings another.
-    pub async fn note(&self, audience: &Audience, table: &Table) {
-        let Audience { post, event_type: Some(event_type), .. } = audience else { return };
-        let key = (post.room.clone(), event_type.clone());
-        if self.0.lock().get(&key).is_some_and(|&at| post.received_at.since(at) < 10 * MINUTE) {
-            return;
-        }
-        match table.without_retries().note_type(&post.room, event_type).await {
-            Ok(()) => drop(self.0.lock().put(key, post.received_at)),
-            Err(error) => {
-                tracing::warn!(room = %post.room, error = %Causes(&error), "the event's type was not noted")
+    pub async fn note(&self, audiences: Vec<&Audience>, table: &Table) {
+        let mut due = BTreeMap::new();
+        for Audience { post, event_type, .. } in audiences {
+            let Some(key) = event_type.clone().map(|event_type| (post.room.clone(), event_type)) else {
+                continue;
+            };
+            if self.0.lock().get(&key).is_none_or(|&at| post.received_at.since(at) >= 10 * MINUTE) {
+                due.insert(key, post.received_at);
             }
         }
+        let table = &table.without_retries();
+        let note = |(key, at): ((RoomName, EventType), Timestamp)| async move {
+            match table.note_type(&key.0, &key.1).await {
+                Ok(()) => drop(self.0.lock().put(key, at)),
+                Err(error) => {
+                    tracing::warn!(room = %key.0, error = %Causes(&error), "the event's type was not noted")
+                }
+            }
+        };
+        join_all(due.into_iter().map(note)).await;
     }
 }

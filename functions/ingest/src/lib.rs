@@ -101,8 +101,9 @@ impl Ingest {
 
     /// Opens the connection to DynamoDB, and keeps the rooms that this reads.
     pub async fn warm_up(&self) {
+        let now = self.platform.now();
         for room in self.table.warm_up().await {
-            self.rooms.keep(room);
+            self.rooms.keep(room, now);
         }
     }
 

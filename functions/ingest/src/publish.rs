@@ -11,6 +11,7 @@ use postroom_runtime::metrics::Metric;
 use postroom_store::{Published, Table};
 
 use crate::Ingest;
+use crate::rooms::ServedRoom;
 
 /// Also true of an event whose sender forgot the token, so that the answer can say so.
 pub fn is_meant(request: &Request) -> bool {
@@ -51,19 +52,17 @@ impl Ingest {
             }
             _ => ErrorKind::InvalidRequest.because(why),
         })?;
-        let read_at = self.platform.now();
-        let room = table
-            .room(name)
-            .await?
-            .ok_or_else(|| ErrorKind::NotFound.because("there is no room at this URL"))?;
-        if !token.covers(&room) {
+        let served = self.rooms.get_for_storing(name, table).await?;
+        let ServedRoom { room, read_at, .. } =
+            &*served.ok_or_else(|| ErrorKind::NotFound.because("there is no room at this URL"))?;
+        if !token.covers(room) {
             return Err(for_another_room());
         }
-        match table.publish(&room, publication).await? {
+        match table.publish(room, publication).await? {
             Published::Stored(post) => {
                 tracing::info!(room = %name, post = %post.id, token = %token.id, bytes = request.body().len(), "post stored");
                 self.platform.metrics.add(Metric::PostsAccepted, 1);
-                self.check_if_slow(&room, read_at, &post, table).await;
+                self.check_if_slow(room, *read_at, &post, table).await;
                 if post.kind.is_text() {
                     self.rooms.forget_texts(name);
                 }

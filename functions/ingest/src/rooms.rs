@@ -9,6 +9,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use postroom_core::ids::{RoomName, digest};
 use postroom_core::room::{ROOM_FRESH_FOR, Room};
+use postroom_core::task::KEEP_SETTLES_IN;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::clock::Clock;
@@ -35,7 +36,8 @@ pub struct ServedRoom {
     pub etag: String,
     pub room: Room,
     pub url: ParticipantUrl,
-    read_at: Timestamp,
+    /// When the read began.
+    pub read_at: Timestamp,
     checked_at: Mutex<Timestamp>,
     costly_texts: Mutex<Option<Arc<Texts>>>,
 }
@@ -64,7 +66,26 @@ impl RoomCache {
         if room.is_none() {
             self.rooms.lock().pop(name);
         }
-        Ok(room.map(|room| self.keep(room)))
+        Ok(room.map(|room| self.keep(room, now)))
+    }
+
+    /// A copy that is fresh enough to store a post by, since a change of the room waits longer than this for such posts.
+    pub async fn get_for_storing(
+        &self,
+        name: &RoomName,
+        table: &Table,
+    ) -> Result<Option<Arc<ServedRoom>>, StoreError> {
+        let now = self.clock.now();
+        let cached = self
+            .rooms
+            .lock()
+            .get(name)
+            .filter(|served| now.since(served.read_at) < KEEP_SETTLES_IN / 2)
+            .cloned();
+        match cached {
+            Some(served) => Ok(Some(served)),
+            None => Ok(table.room(name).await?.map(|room| self.keep(room, now))),
+        }
     }
 
     pub fn forget_texts(&self, name: &RoomName) {
@@ -73,13 +94,13 @@ impl RoomCache {
         }
     }
 
-    pub fn keep(&self, room: Room) -> Arc<ServedRoom> {
+    pub fn keep(&self, room: Room, read_at: Timestamp) -> Arc<ServedRoom> {
         let document = room.actor_document(&self.base_url).to_json();
         let served = Arc::new(ServedRoom {
             etag: format!("\"{}\"", digest([&document])),
             document,
             url: room.name.url_under(&self.base_url),
-            read_at: self.clock.now(),
+            read_at,
             checked_at: self.clock.now().into(),
             costly_texts: Mutex::default(),
             room,

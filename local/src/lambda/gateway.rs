@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use base64::Engine;
@@ -26,6 +27,8 @@ pub struct Gateway {
     api_invoker: Invoker,
     /// Spares the stream's poller its wait.
     pub(super) posted: Arc<Notify>,
+    /// While it is set, the poller is not spared its wait, as on Lambda.
+    pub polls_as_lambda: Arc<AtomicBool>,
 }
 
 #[derive(Deserialize)]
@@ -47,6 +50,7 @@ impl Gateway {
             ingest_invoker: Invoker::new(stack, Function::Ingest)?,
             api_invoker: Invoker::new(stack, Function::Api)?,
             posted: Arc::default(),
+            polls_as_lambda: Arc::default(),
         })
     }
 
@@ -59,7 +63,7 @@ impl Gateway {
             tracing::error!(error = format!("{error:#}"), "the function failed");
             respond(500, &[("content-type", "application/json")], r#"{"message":"Internal Server Error"}"#)
         });
-        if request.method() == Method::POST {
+        if request.method() == Method::POST && !self.polls_as_lambda.load(Ordering::Relaxed) {
             self.posted.notify_one();
         }
         response

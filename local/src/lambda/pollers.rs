@@ -20,13 +20,20 @@ use crate::stream_position::StreamPosition;
 use crate::{Function, Stack, Wiring};
 
 /// Lambda's own rate.
-const STREAM_POLL: Duration = Duration::from_millis(250);
+pub const STREAM_POLL: Duration = Duration::from_millis(250);
 const LONG_POLL_SECONDS: i32 = 2;
 const AFTER_AN_ERROR: Duration = Duration::from_secs(1);
 const EXPIRY_SWEEP: Duration = Duration::from_mins(10);
 
 /// Told of each invocation: the function, and the bytes of queue messages that it was given.
 pub type Invoked = Arc<dyn Fn(Function, usize) + Send + Sync>;
+
+pub struct Setup {
+    pub fanout: Fanout,
+    /// How many times the template's instances of deliver to run.
+    pub scale: usize,
+    pub invoked: Invoked,
+}
 
 /// They run until this is dropped.
 pub struct Pollers {
@@ -52,9 +59,8 @@ impl Trimming {
 
 impl Pollers {
     pub async fn start(stack: &Arc<Stack>, wiring: &Wiring, gateway: &Gateway) -> Result<Self> {
-        let mut pollers =
-            Self::start_with(stack, wiring, gateway, stack.fanout(wiring).await?, Arc::new(|_, _| ()))
-                .await?;
+        let setup = Setup { fanout: stack.fanout(wiring).await?, scale: 1, invoked: Arc::new(|_, _| ()) };
+        let mut pollers = Self::start_with(stack, wiring, gateway, setup).await?;
         let (trigger, api) = (StreamTrigger::new(stack, Function::Api)?, gateway.api.clone());
         let work = move |event| {
             let api = api.clone();
@@ -69,8 +75,7 @@ impl Pollers {
         stack: &Arc<Stack>,
         wiring: &Wiring,
         gateway: &Gateway,
-        fanout: Fanout,
-        invoked: Invoked,
+        Setup { fanout, scale, invoked }: Setup,
     ) -> Result<Self> {
         let mut tasks = JoinSet::new();
         let (trimming, count) =
@@ -85,7 +90,7 @@ impl Pollers {
         tasks.spawn(poll_stream(trigger, fan_out, gateway.posted.clone(), trimming.clone()));
         for lane in [Lane::Prompt, Lane::Slow] {
             let trigger = QueueTrigger::new(stack, lane)?;
-            for _ in 0..trigger.settings.concurrency {
+            for _ in 0..scale * trigger.settings.concurrency {
                 tasks.spawn(poll_queue(trigger.clone(), stack.deliver(wiring).await?, invoked.clone()));
             }
         }

@@ -74,6 +74,10 @@ impl Timestamp {
 /// Such as `90d`, `30D`, `6mo` or `1h 30m`. A capital `M` alone is months.
 pub fn parse_duration(typed: &str) -> Option<Duration> {
     let lower = typed.trim().to_lowercase();
+    // In `1Y6M`, lower case would turn months into minutes.
+    if lower.contains(['y', 'w', 'd']) && typed.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+        return humantime::parse_duration(typed.trim()).ok();
+    }
     let months = lower.strip_suffix("mo").or(lower.strip_suffix("mos")).map(|count| format!("{count}months"));
     [typed.trim(), months.as_ref().unwrap_or(&lower)]
         .into_iter()
@@ -131,6 +135,6 @@ mod tests {
         ] {
             assert_eq!(parse_duration(typed), Some(humantime::parse_duration(plain).unwrap()), "{typed}");
         }
-        assert_eq!(["", "30", "mo", "soon"].map(parse_duration), [None; 4]);
+        assert_eq!(["", "30", "mo", "soon", "1Y6M", "6M 2D"].map(parse_duration), [None; 6]);
     }
 }

@@ -50,14 +50,9 @@ impl Ops {
         }
         self.platform().clock.sleep(KEEP_SETTLES_IN).await;
         progress.start("Reading the table", None);
-        let mut after = None;
-        loop {
-            let (read, next) = self.table.delete_strays(room, after).await?;
+        while let Some(read) = self.table.delete_strays(room).await? {
             progress.advance(read);
-            after = next;
-            if after.is_none() {
-                return Ok(());
-            }
         }
+        Ok(())
     }
 }

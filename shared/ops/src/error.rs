@@ -79,7 +79,7 @@ pub enum Error {
     Import(String),
     #[error("the post is not a text or an event, and only those are sent on")]
     NotAText,
-    #[error("the post is over 30 days old, so who got it is no longer on record")]
+    #[error("the post is over 30 days old or was imported, so who got it is no longer on record")]
     HistoryExpired,
     #[error("{room} has no key {key}")]
     NoSuchKey { room: RoomName, key: KeyId },

@@ -193,10 +193,12 @@ impl Ops {
         Ok(deleted)
     }
 
-    /// The post goes last, since only it leads to its records.
+    /// Its records go first, since only the post leads to them, and then those that were written meanwhile.
     pub async fn delete_post_and_records(&self, post: &Post) -> Result<()> {
         while self.table.delete_records(&post.room, &post.id).await? {}
-        Ok(self.table.delete_post(&post.reference()).await?)
+        self.table.delete_post(&post.reference()).await?;
+        while self.table.delete_records(&post.room, &post.id).await? {}
+        Ok(())
     }
 
     pub async fn latest_posts(

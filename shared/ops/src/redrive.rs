@@ -77,8 +77,10 @@ impl Ops {
 
     async fn redrive_job(&self, message: String) -> Result<bool> {
         match Message::decode(&message) {
-            Ok(Message::Job(job)) => {
-                self.queues.lane(Lane::Slow).send(&[Job { postponed_since: None, ..job }.into()]).await?
+            // A pack's jobs go one by one, so that a bad one no longer takes the others along.
+            Ok(message @ (Message::Job(_) | Message::Pack(_))) => {
+                let again = |job: &Job| Job { postponed_since: None, ..job.clone() }.into();
+                self.queues.lane(Lane::Slow).send(&Vec::from_iter(message.jobs().iter().map(again))).await?
             }
             // Its step may have been half done, so the chain is asked for whichever step is due.
             Ok(Message::Probe(probe)) => {

@@ -50,7 +50,7 @@ impl Ops {
         if post.kind == PostKind::Other {
             return Err(Error::NotAText);
         }
-        if self.now() >= post.received_at + HISTORY {
+        if self.now() >= post.received_at + HISTORY || post.imported {
             return Err(Error::HistoryExpired);
         }
         Ok(Replay {

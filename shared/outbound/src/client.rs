@@ -19,7 +19,7 @@ use reqwest::Client;
 use url::{Host, Position, Url};
 
 use crate::call::{HttpClient, Request, Response, Undecodable};
-use crate::limiter::CALLS_PER_HOST;
+use crate::limiter::CALLS_PER_PROVEN_HOST;
 use crate::pool::{IDLE_TIMEOUT, KeptConnections, PoolBudget};
 use crate::resolver::{Guard, Resolver, SystemResolver};
 
@@ -62,7 +62,7 @@ impl GuardedClient {
                 .build()
         };
         Ok(Self {
-            pooled: client(CALLS_PER_HOST)?,
+            pooled: client(CALLS_PER_PROVEN_HOST)?,
             unpooled: client(0)?,
             budget: PoolBudget::default(),
             kept: KeptConnections::default(),

@@ -14,5 +14,5 @@ pub mod webhook;
 
 pub use crate::call::{HttpClient, Request, Response, Undecodable};
 pub use crate::client::GuardedClient;
-pub use crate::limiter::{CALLS_PER_HOST, CallLimiter, CallPermit, MAX_CALLS};
+pub use crate::limiter::{CALLS_PER_PROVEN_HOST, CallLimiter, CallPermit, MAX_CALLS};
 pub use crate::resolver::{Resolver, SystemResolver};

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use postroom_core::limits::CALLS_PER_HOST;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// Many members may share one small server. Browsers open as many.
-pub const CALLS_PER_HOST: usize = 6;
+/// For a host whose latest call was a prompt success.
+pub const CALLS_PER_PROVEN_HOST: usize = 2 * CALLS_PER_HOST;
 
 /// A full batch of jobs fits, and leaves most of Lambda's 1,024 descriptors to the pool.
 pub const MAX_CALLS: usize = 256;
@@ -32,8 +33,8 @@ impl Default for CallLimiter {
 
 impl CallLimiter {
     /// The host's permit comes first, so that calls that wait for one host do not use up the others' permits.
-    pub async fn acquire(&self, host: &str) -> CallPermit {
-        let host = self.semaphore_of(host).acquire_owned().await.ok();
+    pub async fn acquire(&self, host: &str, is_proven: bool) -> CallPermit {
+        let host = self.semaphore_of(host).acquire_many_owned(if is_proven { 1 } else { 2 }).await.ok();
         CallPermit { _permits: [host, self.all.clone().acquire_owned().await.ok()] }
     }
 
@@ -45,7 +46,7 @@ impl CallLimiter {
         if hosts.len() >= 4 * MAX_CALLS {
             hosts.retain(|_, semaphore| semaphore.strong_count() > 0);
         }
-        let semaphore = Arc::new(Semaphore::new(CALLS_PER_HOST));
+        let semaphore = Arc::new(Semaphore::new(CALLS_PER_PROVEN_HOST));
         hosts.insert(host.to_owned(), Arc::downgrade(&semaphore));
         semaphore
     }

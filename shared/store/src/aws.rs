@@ -25,14 +25,11 @@ use postroom_runtime::platform::Platform;
 use postroom_runtime::settings::{SettingError, Settings};
 use postroom_runtime::tls;
 
-use crate::retry::{Backoff, CALL_TIMEOUT, Retrier};
+use crate::retry::{Backoff, CALL_TIMEOUT, CALLS_AT_ONCE, Retrier};
 use crate::writable::Writable;
 
 /// AWS closes idle connections after some seconds; using one that it has closed costs a retry.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
-
-/// With the outbound client's bounds, this keeps an instance under Lambda's 1,024 descriptors.
-const IDLE_CONNECTIONS: usize = 16;
 
 /// The region and the credentials come from the variables that Lambda sets and from nowhere else,
 /// so that nothing falls back to the instance metadata address.
@@ -83,7 +80,7 @@ pub fn http_connector() -> SharedHttpConnector {
         .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
         .tls_context(TlsContext::builder().with_trust_store(roots).build().unwrap_or_default())
         .pool_idle_timeout(IDLE_TIMEOUT)
-        .pool_max_idle_per_host(IDLE_CONNECTIONS);
+        .pool_max_idle_per_host(CALLS_AT_ONCE);
     SharedHttpConnector::new(connector.build())
 }
 

@@ -18,6 +18,6 @@ pub use queue_name::QueueName;
 pub use retry::CALL_TIMEOUT;
 pub use secret::SecretSource;
 pub use table::{
-    Acceptance, Admission, Backlog, CountResult, Image, ItemKey, JobItems, Members, Order, Page, Pages,
-    PostRange, Published, RateScope, Restoration, StoredWork, Table, TextCursor,
+    Acceptance, Admission, Backlog, CountResult, Image, Import, ItemKey, JobItems, Members, Order, Page,
+    Pages, PostRange, Published, RateScope, Restoration, StoredWork, Table, TextCursor,
 };

@@ -116,7 +116,7 @@ impl Queue {
                 .message_body(message.encode())
                 .delay_seconds(delay_seconds(message.wait(now)))
                 // Turns on fair queueing, so that one busy room does not starve the others.
-                .message_group_id(message.room().as_str())
+                .set_message_group_id(message.room().map(ToString::to_string))
                 .build()
         };
         let batches = messages.chunks(MAX_BATCH).map(|batch| async move {

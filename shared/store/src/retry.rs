@@ -2,6 +2,7 @@
 //! shutdown or past the invocation's deadline.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{Either, select};
@@ -9,11 +10,15 @@ use postroom_core::time::Timestamp;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::platform::Platform;
 use postroom_runtime::settings::{SettingError, Settings};
+use tokio::sync::Semaphore;
 
 use crate::error::{ErrorClass, Failure, StopReason, StoreError};
 
 /// The SDK sets no time-out of its own.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// A batch can hold over a hundred jobs, and each call that is open takes one of Lambda's 1,024 descriptors.
+pub(crate) const CALLS_AT_ONCE: usize = 32;
 
 /// With less time left than this, reporting the failure is a better use of it than a call.
 const SHORTEST_TRY: Duration = Duration::from_secs(1);
@@ -61,11 +66,12 @@ pub(crate) struct Retrier {
     pub platform: Platform,
     backoff: Backoff,
     deadline: Option<Timestamp>,
+    connections: Arc<Semaphore>,
 }
 
 impl Retrier {
     pub fn new(backoff: Backoff, platform: Platform) -> Self {
-        Self { platform, backoff, deadline: None }
+        Self { platform, backoff, deadline: None, connections: Semaphore::new(CALLS_AT_ONCE).into() }
     }
 
     pub fn until(&self, deadline: Timestamp) -> Self {
@@ -80,6 +86,7 @@ impl Retrier {
     where
         F: Future<Output = Result<T, Failure>>,
     {
+        let mut connection = self.connections.acquire().await;
         if self.deadline.is_some_and(|deadline| self.platform.now() + SHORTEST_TRY > deadline) {
             return Err(StoreError::Call {
                 operation,
@@ -94,6 +101,7 @@ impl Retrier {
                 Ok(done) => return Ok(done),
                 Err(failure) => failure,
             };
+            drop(connection);
             let waited = match failure.class {
                 ErrorClass::Permanent => Err(StopReason::Permanent),
                 ErrorClass::Conflict => self.wait(self.backoff.for_conflicts(), &mut conflicts).await,
@@ -106,6 +114,7 @@ impl Retrier {
                 ErrorClass::Conflict if stop != StopReason::Shutdown => StoreError::Contended(operation),
                 _ => StoreError::Call { operation, stop, source: failure.source },
             })?;
+            connection = self.connections.acquire().await;
         }
     }
 

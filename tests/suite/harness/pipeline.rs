@@ -149,7 +149,11 @@ impl World {
     pub async fn take_jobs(&self) -> Vec<(Lane, Job)> {
         let mut jobs = Vec::new();
         while let Some((lane, batch)) = self.next_batch().await {
-            jobs.extend(batch.iter().map(|message| (lane, decode_job(message.body().unwrap()))));
+            for message in &batch {
+                let message = message::Message::decode(message.body().unwrap()).unwrap();
+                assert!(!message.jobs().is_empty());
+                jobs.extend(message.jobs().iter().map(|job| (lane, job.clone())));
+            }
             self.pipeline.trigger(lane).delete(&batch).await.unwrap();
         }
         jobs

@@ -57,6 +57,7 @@ fn the_promises_hold_under_faults() {
     println!("{} schedules: {total:#?}", seeds.end - seeds.start);
     if seeds.end - seeds.start >= QUICK_SEEDS.end {
         for what in [
+            "pack",
             "removal",
             "reset",
             "failure counted",

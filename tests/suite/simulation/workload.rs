@@ -71,8 +71,13 @@ impl Queued {
     fn probe(&self) -> Option<(String, Purpose)> {
         match message::Message::decode(&self.body).ok()? {
             message::Message::Probe(probe) => Some((probe.member.key.to_string(), probe.purpose)),
-            message::Message::Job(_) => None,
+            _ => None,
         }
+    }
+
+    fn posts(&self) -> Vec<String> {
+        let Ok(message) = message::Message::decode(&self.body) else { return Vec::new() };
+        message.jobs().iter().map(|job| job.post.id.to_string()).collect()
     }
 }
 
@@ -274,6 +279,9 @@ impl Simulation {
                 self.model.allow_extra_probe(url);
             }
         }
+        if batch.iter().any(|queued| queued.posts().len() > 1) {
+            self.note("pack");
+        }
         let idle = self.workload.idle_instances.pop();
         let deliver =
             idle.unwrap_or_else(|| Rc::new(self.engines.block_on(self.stack.deliver(&self.wiring)).unwrap()));
@@ -346,9 +354,6 @@ impl Simulation {
                     .map(|(_, record)| record),
             ),
             Work::Jobs(instance, batch) => {
-                let post_of = |queued: &Queued| {
-                    Some(message::Message::decode(&queued.body).ok()?.as_job()?.post.id.to_string())
-                };
                 let again = batch
                     .iter()
                     .enumerate()
@@ -356,7 +361,7 @@ impl Simulation {
                 let again: Vec<&Queued> = again.map(|(_, queued)| queued).collect();
                 let failed_probes: Vec<String> =
                     again.iter().filter_map(|queued| Some(queued.probe()?.0)).collect();
-                let failed_posts: Vec<String> = again.iter().copied().filter_map(post_of).collect();
+                let failed_posts: Vec<String> = again.iter().flat_map(|queued| queued.posts()).collect();
                 self.model.acknowledged(task, &failed_posts, &failed_probes);
                 for url in failed_probes {
                     self.model.allow_extra_probe(url);

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use postroom_core::posta::payload::{PayloadJson, says_leave};
+use postroom_core::posta::payload::PayloadJson;
 use postroom_core::time::MINUTE;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::platform::Platform;
 use postroom_stack::participant::{self, Participant, RateLimited};
 
-use super::terminal::{Lines, Screen};
+use super::terminal::{Input, Lines, Screen};
 
 /// After piped input ends, the members still have to fetch our key to verify what we sent.
 const LINGER: Duration = Duration::from_secs(2);
@@ -43,7 +43,7 @@ impl Talk<'_> {
         if lines.is_piped() {
             let count_the_rest = async {
                 while let Some(line) = lines.incoming.recv().await {
-                    unsent += usize::from(!line.trim().is_empty());
+                    unsent += usize::from(matches!(line, Input::Text(_)));
                 }
                 std::future::pending::<()>().await
             };
@@ -62,15 +62,15 @@ impl Talk<'_> {
     /// Says whether it ended by leaving.
     async fn converse(&self, lines: &mut Lines, unsent: &mut usize) -> Result<bool> {
         let waits = if lines.is_piped() { MAX_WAITS } else { 0 };
-        while let Some(text) = lines.incoming.recv().await {
-            match text.trim().to_lowercase().as_str() {
-                "" => {}
-                "/help" => self.screen.note(HELP),
-                "/quit" => break,
-                word if says_leave(word.trim_start_matches('/')) => {
+        while let Some(input) = lines.incoming.recv().await {
+            match input {
+                Input::Blank => {}
+                Input::Help => self.screen.note(HELP),
+                Input::Quit => break,
+                Input::Leave => {
                     return self.post(&PayloadJson::leave(), waits).await.map(|()| true);
                 }
-                _ => {
+                Input::Text(text) => {
                     // Counted first, since a signal may end the wait for its answer.
                     *unsent += 1;
                     match self.post(&PayloadJson::text(&text), waits).await {

@@ -5,6 +5,7 @@ use std::io::{BufRead, IsTerminal, stderr, stdin, stdout};
 use anyhow::Result;
 use nix::sys::termios::{SetArg, Termios, tcgetattr, tcsetattr};
 use parking_lot::Mutex;
+use postroom_core::posta::payload::says_leave;
 use postroom_core::text::one_line;
 use rustyline::config::{Behavior, Config};
 use rustyline::{DefaultEditor, ExternalPrinter};
@@ -20,9 +21,30 @@ pub struct Screen {
 
 /// The lines that are typed or piped in. When it is dropped, the terminal is as it was.
 pub struct Lines {
-    pub incoming: Receiver<String>,
+    pub incoming: Receiver<Input>,
     /// Absent if the input is piped.
     terminal: Option<Termios>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Input {
+    Blank,
+    Help,
+    Quit,
+    Leave,
+    Text(String),
+}
+
+impl Input {
+    fn of(line: String) -> Self {
+        match line.trim().to_lowercase().as_str() {
+            "" => Self::Blank,
+            "/help" => Self::Help,
+            "/quit" => Self::Quit,
+            word if says_leave(word.trim_start_matches('/')) => Self::Leave,
+            _ => Self::Text(line),
+        }
+    }
 }
 
 impl Screen {
@@ -39,7 +61,14 @@ impl Screen {
             *self.printer.lock() =
                 editor.create_external_printer().ok().map(|printer| Box::new(printer) as _);
             std::thread::spawn(move || {
-                while editor.readline("> ").is_ok_and(|line| sender.blocking_send(line).is_ok()) {}
+                // It must not take the terminal again once the chat is about to end.
+                while let Ok(line) = editor.readline("> ") {
+                    let input = Input::of(line);
+                    let is_last = matches!(input, Input::Quit | Input::Leave);
+                    if sender.blocking_send(input).is_err() || is_last {
+                        return;
+                    }
+                }
             });
         }
         Ok(Lines { incoming, terminal })
@@ -69,10 +98,12 @@ impl Screen {
     }
 }
 
-fn read_piped(lines: &Sender<String>) {
+fn read_piped(lines: &Sender<Input>) {
     for line in stdin().lock().split(b'\n').map_while(Result::ok) {
         let line = String::from_utf8_lossy(&line);
-        if lines.blocking_send(line.trim_start_matches('\u{feff}').trim_end_matches('\r').to_owned()).is_err()
+        if lines
+            .blocking_send(Input::of(line.trim_start_matches('\u{feff}').trim_end_matches('\r').to_owned()))
+            .is_err()
         {
             return;
         }

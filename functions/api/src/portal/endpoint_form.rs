@@ -81,7 +81,14 @@ impl Typed {
         })
     }
 
-    fn change(&self) -> std::result::Result<MemberChange, Mistake> {
+    fn change(&self, member: &MemberDetails) -> std::result::Result<MemberChange, Mistake> {
+        // Otherwise a visitor could read the headers by having them sent to a server of their own.
+        if member.header_count > 0 && self.url.trim() != member.url && self.headers()?.is_none() {
+            return Err(Mistake::new(
+                "headers",
+                "its headers do not follow it to a new URL; write them again, or remove them",
+            ));
+        }
         Ok(MemberChange {
             url: Some(self.url.clone()),
             types: Some(self.filter()?),
@@ -135,7 +142,7 @@ async fn edit(OfEndpoint(visitor, _, member): OfEndpoint) -> Result<Response> {
 
 async fn save(OfEndpoint(visitor, key, member): OfEndpoint) -> Result<Response> {
     let typed = Typed::of(&visitor.fields);
-    let mistake = match typed.change() {
+    let mistake = match typed.change(&member) {
         Err(mistake) => mistake,
         Ok(change) => match visitor.ops.update_member(&visitor.room, &key, change).await {
             Ok(_) => return Ok(visitor.redirect(&format!("/members/{key}"), Done::SAVED)),

@@ -19,11 +19,15 @@ use super::run::Run;
 /// that other instances need to hold the members in their own jobs.
 const CROWDED_FOR: Duration = Duration::from_secs(10);
 
+const PROVEN_HOSTS: NonZeroUsize = NonZeroUsize::new(10_000).expect("not zero");
+
 pub struct Sender {
     client: Arc<dyn HttpClient>,
     platform: Platform,
     limiter: CallLimiter,
     slow_hosts: Mutex<LruCache<String, SlowHost>>,
+    /// Their latest call was a prompt success.
+    proven_hosts: Mutex<LruCache<String, ()>>,
 }
 
 /// A host whose latest call was slow.
@@ -55,13 +59,21 @@ impl Call {
 impl Sender {
     pub fn new(client: Arc<dyn HttpClient>, platform: Platform) -> Self {
         let slow_hosts = LruCache::sparse(const { NonZeroUsize::new(MAX_CALLS).expect("not zero") }).into();
-        Self { client, platform, limiter: CallLimiter::default(), slow_hosts }
+        Self {
+            client,
+            platform,
+            limiter: CallLimiter::default(),
+            slow_hosts,
+            proven_hosts: LruCache::sparse(PROVEN_HOSTS).into(),
+        }
     }
 
     /// The error says why no call is to be made.
     pub async fn wait_for_slot<'a>(&self, host: &'a str, run: &Run) -> Result<Slot<'a>, AttemptResult> {
         let asked = self.platform.now();
-        let permit = self.limiter.acquire(host).await;
+        // A member that is catching up has just been in trouble.
+        let is_proven = !run.is_for_one_member() && self.proven_hosts.lock().contains(host);
+        let permit = self.limiter.acquire(host, is_proven).await;
         let started = self.platform.now();
         if self.is_behind_slow_calls(host, asked, run) {
             Err(AttemptResult::SlowHost)
@@ -85,6 +97,13 @@ impl Sender {
     pub async fn send(&self, slot: Slot<'_>, request: Request) -> Call {
         let response = self.client.send(request).await;
         let call = Call { response, started: slot.started, ended: self.platform.now() };
+        if !call.was_slow()
+            && call.response.as_ref().is_ok_and(|response| (200..300).contains(&response.status))
+        {
+            self.proven_hosts.lock().get_or_insert_ref(slot.host, || ());
+        } else {
+            self.proven_hosts.lock().pop(slot.host);
+        }
         if call.was_slow() {
             let mut hosts = self.slow_hosts.lock();
             let is_crowded =

@@ -121,11 +121,14 @@ impl<'a> Step<'a> {
     /// Calls the member with each post that there is time for. Returns the results, and its health after them.
     async fn send(&self, kept: Vec<(Waiting, Post)>) -> Result<(Vec<Attempted>, Health), JobError> {
         let (invocation, members) = (self.invocation, std::slice::from_ref(self.member));
-        let (key, run) = (invocation.key_of(self.room)?, invocation.run_for(Some(WINDOW)).for_one_member());
+        let (key, run) = (
+            invocation.key_for(self.room, kept.iter().map(|(_, post)| post))?,
+            invocation.run_for(Some(WINDOW)).for_one_member(),
+        );
         let jobs: Vec<Job> =
             kept.iter().map(|(entry, _)| entry.to_job(&self.origin, &self.recipient)).collect();
         let attempt = async |(job, (_, post)): (&Job, &(Waiting, Post))| {
-            invocation.attempts(job, self.room, post, &key, &run).make_all(members).await
+            invocation.attempts(job, self.room, post, key.as_ref(), &run).make_all(members).await
         };
         let results = join_all(jobs.iter().zip(&kept).map(&attempt)).await;
         if invocation.has_been_deleted(self.room).await? {
@@ -133,9 +136,11 @@ impl<'a> Step<'a> {
         }
         if run.has_succeeded() {
             let hops = kept.iter().map(|(_, post)| post.hops).max().unwrap_or(0);
-            invocation
-                .clear_failures_since_read(self.room, std::slice::from_ref(&self.recipient), hops)
+            let troubled = invocation
+                .table
+                .troubled_members(&self.room.name, std::slice::from_ref(&self.recipient))
                 .await?;
+            invocation.clear_failures(self.room, troubled.iter(), hops).await?;
         }
         let results = results.into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
 

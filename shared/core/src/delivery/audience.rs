@@ -98,6 +98,10 @@ impl FanOut {
     pub fn of(post: &Post) -> Self {
         Self { audience: Audience::of(post), after: None }
     }
+
+    pub fn is_of_same_page(&self, other: &Self) -> bool {
+        self.audience.post.room == other.audience.post.room && self.after == other.after
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Jobs: one attempt at one post for a few members. A job is one queue message.
+//! Jobs: one attempt at one post for a few members.
 
 use serde::{Deserialize, Serialize};
 

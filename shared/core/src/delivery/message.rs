@@ -15,6 +15,8 @@ use crate::time::Timestamp;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Message {
     Job(Job),
+    /// Several small first attempts. If one fails, all come again, and those that are done are skipped.
+    Pack(Vec<Job>),
     Probe(ProbeJob),
 }
 
@@ -53,6 +55,8 @@ struct Outgoing<'a> {
     job: Option<&'a Job>,
     #[serde(skip_serializing_if = "Option::is_none")]
     probe: Option<&'a ProbeJob>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jobs: Option<&'a [Job]>,
 }
 
 #[derive(Deserialize)]
@@ -63,6 +67,8 @@ struct Version {
 #[derive(Deserialize)]
 struct Incoming {
     probe: Option<ProbeJob>,
+    #[serde(default)]
+    jobs: Vec<Job>,
 }
 
 impl ProbeJob {
@@ -102,10 +108,19 @@ impl Versioned for Message {
 }
 
 impl Message {
-    pub fn room(&self) -> &RoomName {
+    /// A pack goes by its first job's.
+    pub fn room(&self) -> Option<&RoomName> {
         match self {
-            Self::Job(job) => &job.post.room,
-            Self::Probe(probe) => &probe.room,
+            Self::Job(_) | Self::Pack(_) => self.jobs().first().map(|job| &job.post.room),
+            Self::Probe(probe) => Some(&probe.room),
+        }
+    }
+
+    pub fn jobs(&self) -> &[Job] {
+        match self {
+            Self::Job(job) => std::slice::from_ref(job),
+            Self::Pack(jobs) => jobs,
+            Self::Probe(_) => &[],
         }
     }
 
@@ -117,7 +132,7 @@ impl Message {
         match self {
             Self::Job(job) => job.lane(),
             Self::Probe(ProbeJob { purpose: Purpose::Step { is_slow: true, .. }, .. }) => Lane::Slow,
-            Self::Probe(_) => Lane::Prompt,
+            Self::Probe(_) | Self::Pack(_) => Lane::Prompt,
         }
     }
 
@@ -132,7 +147,8 @@ impl Message {
 
     pub fn encode(&self) -> String {
         let probe = if let Self::Probe(probe) = self { Some(probe) } else { None };
-        json::to_string(&Outgoing { v: self.version(), job: self.as_job(), probe })
+        let jobs = if let Self::Pack(jobs) = self { Some(&jobs[..]) } else { None };
+        json::to_string(&Outgoing { v: self.version(), job: self.as_job(), probe, jobs })
     }
 
     pub fn decode(message: &str) -> Result<Self, DecodeError> {
@@ -140,10 +156,10 @@ impl Message {
             |error: serde_json::Error| DecodeError::Shape { line: error.line(), column: error.column() };
         let version = serde_json::from_str::<Version>(message).map_err(shape)?.v;
         Self::KIND.check(version)?;
-        if version > 1
-            && let Some(probe) = serde_json::from_str::<Incoming>(message).map_err(shape)?.probe
-        {
-            return Ok(Self::Probe(probe));
+        match (version > 1).then(|| serde_json::from_str(message)).transpose().map_err(shape)? {
+            Some(Incoming { probe: Some(probe), .. }) => return Ok(Self::Probe(probe)),
+            Some(Incoming { jobs, .. }) if !jobs.is_empty() => return Ok(Self::Pack(jobs)),
+            _ => {}
         }
         serde_json::from_str(message).map(Self::Job).map_err(shape)
     }

@@ -6,6 +6,7 @@ pub mod counter;
 pub mod job;
 pub mod message;
 pub mod outcome;
+pub mod packing;
 pub mod probing;
 pub mod record;
 pub mod removal;

@@ -88,6 +88,11 @@ impl Ops {
         })
     }
 
+    /// How many items could not be read, and so are missing from what has been exported.
+    pub fn left_out_of_export(&self) -> usize {
+        self.table.passed_over()
+    }
+
     async fn member_line(&self, room: &Room, member: &Member, secrets: Secrets) -> Result<Line> {
         let MemberDetails { id, url, types, author, .. } = MemberDetails::of(member);
         let (mut secret, mut headers) = (None, Vec::new());

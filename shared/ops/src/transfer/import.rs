@@ -22,7 +22,7 @@ use postroom_core::webhook::headers::OwnHeaders;
 use postroom_core::webhook::signature::WebhookSecret;
 use postroom_core::webhook::url::WebhookUrl;
 use postroom_runtime::BoxError;
-use postroom_store::Admission;
+use postroom_store::{Admission, Import};
 use serde::Serialize;
 
 use super::line::{BanLine, FORMAT, Line, MemberLine, PostLine, RoomLine};
@@ -61,6 +61,10 @@ pub struct Imported {
     pub posts: usize,
     /// The webhook members among them whose secret was not in the file.
     pub new_secrets: usize,
+    /// Left out, because the room keeps its posts for less time.
+    pub posts_too_old: usize,
+    /// Left out, because they would remove someone who is a member now.
+    pub bans_of_members: usize,
     #[serde(skip)]
     types: BTreeSet<EventType>,
 }
@@ -129,6 +133,9 @@ impl Ops {
         match entry {
             Entry::Room(_) | Entry::End => {}
             Entry::Ban(ban) if self.table.ban_of(&room.name, &ban.target).await?.is_some() => {}
+            Entry::Ban(ban) if self.would_remove_someone(room, &ban.target).await? => {
+                imported.bans_of_members += 1
+            }
             Entry::Ban(ban) => {
                 self.table.put_ban(&room.name, &ban).await?;
                 imported.bans += 1;
@@ -140,10 +147,26 @@ impl Ops {
                 {
                     self.table.note_type(&room.name, event_type).await?;
                 }
-                imported.posts += usize::from(self.table.import_post(room, *post).await?);
+                match self.table.import_post(room, *post).await? {
+                    Import::RoomGone => return Err(Error::NoSuchRoom(room.name.clone())),
+                    Import::TooOld => imported.posts_too_old += 1,
+                    Import::AlreadyThere => {}
+                    Import::Stored => imported.posts += 1,
+                }
             }
         }
         Ok(())
+    }
+
+    async fn would_remove_someone(&self, room: &Room, ban: &BanTarget) -> Result<bool> {
+        Ok(match ban {
+            BanTarget::Url(url) => self.table.has_member(&room.name, &url.into()).await?,
+            BanTarget::Host(domain) => {
+                let is_covered =
+                    |member: &Member| member.key.posta_url().is_some_and(|url| domain.covers(url));
+                !self.members_where(&room.name, is_covered, &()).await?.readable.is_empty()
+            }
+        })
     }
 
     async fn import_member(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use aws_sdk_dynamodb::types::AttributeValue;
 use futures::future::try_join_all;
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::limits::HISTORY;
@@ -77,20 +78,24 @@ impl Table {
     }
 
     /// Reads one page of the whole table, and deletes all of the deleted room's items in it. That finds those
-    /// that nothing leads to. Returns how many items it read, and where to go on.
-    pub async fn delete_strays(
-        &self,
-        room: &Room,
-        after: Option<ItemKey>,
-    ) -> Result<(usize, Option<ItemKey>), StoreError> {
+    /// that nothing leads to. The room's item notes how far this has come. Returns how many items it read,
+    /// or `None` at the end of the table.
+    pub async fn delete_strays(&self, room: &Room) -> Result<Option<usize>, StoreError> {
+        let Some(mut stored) = self.get_item(keys::room(&room.name)).await? else { return Ok(None) };
+        let after = stored.remove("scanned_to").and_then(|key| key.as_m().ok().cloned());
         let request =
             self.client.scan().table_name(&self.name).consistent_read(true).projection_expression("pk, sk");
-        let request = request.set_exclusive_start_key(after.map(item::of_key));
+        let request = request.set_exclusive_start_key(after);
         let page = self.retrier.run("Scan", || async { Ok(request.clone().send().await?) }).await?;
         let doomed =
             page.items().iter().map(item::key_of).filter(|key| keys::is_of_room(&key.pk, &room.name));
         self.delete_while_deleted(room, doomed.collect()).await?;
-        Ok((page.items().len(), page.last_evaluated_key().map(item::key_of)))
+        let Some(next) = page.last_evaluated_key() else { return Ok(None) };
+        let moved_on = is_same(room).bind(":next", AttributeValue::M(next.clone()));
+        Ok(self
+            .update(keys::room(&room.name), "SET #scanned_to = :next", moved_on)
+            .await?
+            .then_some(page.items().len()))
     }
 
     async fn delete_while_deleted(&self, room: &Room, mut doomed: Vec<ItemKey>) -> Result<(), StoreError> {

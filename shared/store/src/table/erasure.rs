@@ -17,16 +17,19 @@ impl Table {
     /// Ends its membership without a record of that, and deletes what is kept under its name.
     /// Says whether it was a member.
     pub async fn erase_membership(&self, room: &RoomName, member: &MemberKey) -> Result<bool, StoreError> {
-        // The backlogs go first, because only these two items lead to them.
-        for owner in self.get_items(&[keys::member(room, member), keys::removal(room, member)]).await? {
-            if let Some(membership) =
-                item::text(&owner, "membership").map(|id| MembershipId::from(id.to_owned()))
-            {
+        let owners = self.get_items(&[keys::member(room, member), keys::removal(room, member)]).await?;
+        let delete_backlogs = async || {
+            for id in owners.iter().filter_map(|owner| item::text(owner, "membership")) {
+                let membership = MembershipId::from(id.to_owned());
                 self.delete_partition(keys::backlog(room, &membership)).await?;
                 self.delete_partition(keys::wakes(room, &membership)).await?;
             }
-        }
+            Ok::<_, StoreError>(())
+        };
+        // First, because only those two items lead to the backlogs, and again for what joined them meanwhile.
+        delete_backlogs().await?;
         let was_member = self.evict(room, member, None).await?;
+        delete_backlogs().await?;
         self.delete_partition(keys::departures(room, member)).await?;
         self.delete_partition(keys::rates(room, member.as_str())).await?;
         Ok(was_member)

@@ -50,6 +50,10 @@ impl Image {
         item::key_of(&self.0)
     }
 
+    pub fn payload_bytes(&self) -> usize {
+        item::payload_bytes(&self.0)
+    }
+
     /// The probe that this item asks for, if it is of that kind.
     pub fn wake(&self) -> Option<ProbeJob> {
         let item = self.0.contains_key("wake").then(|| self.0.clone())?;

@@ -6,31 +6,56 @@ use postroom_core::room::Room;
 
 use super::item::number;
 use super::posts::Guard;
-use super::write::{ABSENT, Action, Condition};
+use super::write::{Action, Condition};
 use super::{Table, keys};
 use crate::error::StoreError;
 
+/// In order of precedence, where several apply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Import {
+    RoomGone,
+    /// It is older than the room keeps its posts.
+    TooOld,
+    AlreadyThere,
+    Stored,
+}
+
 impl Table {
-    /// Says whether it was new. Its guard comes with it, so that a repeat of it is still known as one.
-    pub async fn import_post(&self, room: &Room, post: Post) -> Result<bool, StoreError> {
-        let post = Post { imported: true, ..post };
-        let item = self.encode(keys::post(&post.reference()), &post, room.expiry(post.received_at))?;
-        if post.id.time() == Some(post.received_at) {
-            return self.put(item, Condition::new(ABSENT)).await;
+    /// Its guard comes with it, so that a repeat of it is still known as one.
+    pub async fn import_post(&self, room: &Room, post: Post) -> Result<Import, StoreError> {
+        let (post, now) = (Post { imported: true, ..post }, self.now());
+        let expiry = room.expiry(post.received_at);
+        if expiry.is_some_and(|expiry| expiry <= now) {
+            return Ok(Import::TooOld);
         }
-        let fingerprint = if let Content::Event { event_type, body } = &post.content {
-            Some(fingerprint(event_type, body))
-        } else {
-            None
-        };
-        let guard = self.guard_item(
-            room,
-            &post.id,
-            Guard { received_at: post.received_at, kind: Some(post.kind), fingerprint },
-        )?;
-        // A deleted post's guard outlives it.
-        let is_its_own = Condition::new("attribute_not_exists(pk) OR #received_at = :at")
-            .bind(":at", number(post.received_at.millis()));
-        self.commit(vec![Action::Put(guard, is_its_own), Action::Put(item, Condition::new(ABSENT))]).await
+        let is_there = Condition::new("#created_at = :at AND attribute_not_exists(#deleted_at)")
+            .bind(":at", number(room.created_at.millis()));
+        // An expired item stays in the table for days.
+        let is_free = Condition::new("attribute_not_exists(pk) OR #expires_at <= :now")
+            .bind(":now", number(now.seconds()));
+        let mut actions = vec![
+            (Import::RoomGone, Action::Check(keys::room(&room.name), is_there)),
+            (
+                Import::AlreadyThere,
+                Action::Put(self.encode(keys::post(&post.reference()), &post, expiry)?, is_free),
+            ),
+        ];
+        if post.id.time() != Some(post.received_at) {
+            let fingerprint = if let Content::Event { event_type, body } = &post.content {
+                Some(fingerprint(event_type, body))
+            } else {
+                None
+            };
+            let guard = self.guard_item(
+                room,
+                &post.id,
+                Guard { received_at: post.received_at, kind: Some(post.kind), fingerprint },
+            )?;
+            // A deleted post's guard outlives it.
+            let is_its_own = Condition::new("attribute_not_exists(pk) OR #received_at = :at")
+                .bind(":at", number(post.received_at.millis()));
+            actions.push((Import::AlreadyThere, Action::Put(guard, is_its_own)));
+        }
+        Ok(self.transact(actions).await?.unwrap_or(Import::Stored))
     }
 }

@@ -29,7 +29,7 @@ impl Versioned for MemberCount {
 }
 
 /// Some of a room's members, each list in order of key.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Members {
     pub readable: Vec<Member>,
     /// Their items are damaged, or in a later release's format. The membership is empty if it is missing too.
@@ -105,14 +105,14 @@ impl Table {
         self.members_among(room, recipients, false).await
     }
 
-    /// Those of the current members who have a count above zero, or are failing.
-    pub async fn failing_members(
+    /// Those of the current members who have a count above zero, or are not simply healthy.
+    pub async fn troubled_members(
         &self,
         room: &RoomName,
         recipients: &[Recipient],
     ) -> Result<Vec<Member>, StoreError> {
         let mut members = self.members_among(room, recipients, true).await?.readable;
-        members.retain(|member| member.consecutive_perm_failures > 0 || member.health.failing.is_some());
+        members.retain(|member| member.consecutive_perm_failures > 0 || !member.health.is_clear());
         Ok(members)
     }
 

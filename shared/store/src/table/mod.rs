@@ -34,6 +34,7 @@ mod work;
 mod write;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use aws_sdk_dynamodb::Client;
 use postroom_core::format::Kind;
@@ -43,6 +44,7 @@ pub use self::accept::Acceptance;
 pub use self::backlog::Backlog;
 pub use self::counter::CountResult;
 pub use self::fan_out::Image;
+pub use self::import::Import;
 pub use self::keys::ItemKey;
 pub use self::members::{Admission, Members};
 pub use self::publish::Published;
@@ -66,6 +68,7 @@ pub struct Table {
     writable: Writable,
     /// Every removal writes the member count, so one instance makes them one at a time.
     removal_lock: Arc<futures::lock::Mutex<()>>,
+    passed_over: Arc<AtomicUsize>,
 }
 
 impl Table {
@@ -76,6 +79,7 @@ impl Table {
             retrier: aws.retrier.clone(),
             writable: aws.writable.clone(),
             removal_lock: Arc::default(),
+            passed_over: Arc::default(),
         }
     }
 
@@ -87,6 +91,11 @@ impl Table {
     /// For callers that have something to fall back on.
     pub fn without_retries(&self) -> Self {
         Self { retrier: self.retrier.without_retries(), ..self.clone() }
+    }
+
+    /// How many unreadable items its lists have left out.
+    pub fn passed_over(&self) -> usize {
+        self.passed_over.load(Ordering::Relaxed)
     }
 
     fn now(&self) -> Timestamp {

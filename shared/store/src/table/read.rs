@@ -1,6 +1,7 @@
 //! Reads. All are strongly consistent, and none returns an expired item.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
 use aws_sdk_dynamodb::types::KeysAndAttributes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
@@ -211,6 +212,7 @@ impl Table {
         let sk = item::text(&item, "sk").unwrap_or_default().to_owned();
         let report = |error: &StoreError| {
             tracing::error!(sk, error = %Causes(error), "passed over an unreadable item");
+            self.passed_over.fetch_add(1, Ordering::Relaxed);
             self.retrier.platform.metrics.add(Metric::InternalErrors, 1);
         };
         item::decode(item).inspect_err(report).ok()

@@ -1,20 +1,21 @@
-//! One process of a real function binary, behind a minimal Lambda Runtime API.
+//! One process of a real function binary, behind a minimal Lambda Runtime API. It is for the benchmarks, on Linux.
 
-use std::path::Path;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use postroom_core::time::{MINUTE, Timestamp};
 use postroom_runtime::settings::Settings;
-use postroom_stack::http_server::{Listener, Server, empty, respond};
-use serde_json::Value;
-use tokio::process::{Child, Command};
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-pub struct Instance {
+use super::QueueTrigger;
+use crate::http_server::{Listener, Server, empty, respond};
+
+pub struct FunctionProcess {
     pub started: Instant,
     /// Until it asked for its first event.
     pub init: Duration,
@@ -25,9 +26,9 @@ pub struct Instance {
     _api: Server,
 }
 
-impl Instance {
+impl FunctionProcess {
     pub async fn start(binary: &Path, settings: &Settings) -> Result<Self> {
-        let (listener, (events, waiting), (tell, mut heard)) =
+        let (listener, (events, waiting), (tell, heard)) =
             (Listener::bind(0)?, unbounded_channel::<Value>(), unbounded_channel());
         let (address, waiting) = (format!("127.0.0.1:{}", listener.port), Arc::new(Mutex::new(waiting)));
         let api = listener.serve(None, move |request| {
@@ -59,7 +60,7 @@ impl Instance {
             }
         });
         let mut command = Command::new(binary);
-        command.env_clear().envs(settings.iter()).stdout(Stdio::null()).kill_on_drop(true).envs([
+        command.env_clear().envs(settings.iter()).stdout(Stdio::null()).envs([
             ("AWS_LAMBDA_RUNTIME_API", address.as_str()),
             ("AWS_LAMBDA_FUNCTION_NAME", "measured"),
             ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "256"),
@@ -69,8 +70,10 @@ impl Instance {
         let child = command.spawn().with_context(|| {
             format!("cannot run {}; docs/performance.md says how to build it", binary.display())
         })?;
-        tokio::time::timeout(MINUTE, heard.recv()).await.context("the function did not start")?;
-        Ok(Self { started, init: started.elapsed(), events, heard, child, _api: api })
+        let mut process = Self { started, init: Duration::ZERO, events, heard, child, _api: api };
+        tokio::time::timeout(MINUTE, process.heard.recv()).await.context("the function did not start")?;
+        process.init = started.elapsed();
+        Ok(process)
     }
 
     pub async fn invoke(&mut self, event: Value) -> Result<Value> {
@@ -84,15 +87,29 @@ impl Instance {
         }
     }
 
-    /// Peak resident memory, as Linux reports it.
-    pub fn peak_megabytes(&self) -> Result<f64> {
-        let status = std::fs::read_to_string(format!(
-            "/proc/{}/status",
-            self.child.id().context("the function has ended")?
-        ))?;
-        let kilobytes = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
-        Ok(kilobytes.context("no VmHWM")? / 1024.0)
+    /// Hands deliver the next batch. Says whether there was one.
+    pub async fn deliver(&mut self, queue: &QueueTrigger, wait_seconds: i32) -> Result<bool> {
+        let batch = queue.receive(wait_seconds).await?;
+        let records = Vec::from_iter(
+            batch.iter().map(|message| json!({"messageId": message.message_id, "body": message.body})),
+        );
+        if !records.is_empty() {
+            ensure!(
+                self.invoke(json!({"Records": records})).await? == json!({"batchItemFailures": []}),
+                "deliver failed"
+            );
+        }
+        queue.delete(&batch).await.map(|()| !batch.is_empty())
+    }
+
+    /// Where Linux reports on it.
+    pub fn proc_folder(&self) -> PathBuf {
+        Path::new("/proc").join(self.child.id().to_string())
+    }
+}
+
+impl Drop for FunctionProcess {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }

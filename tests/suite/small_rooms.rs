@@ -1,0 +1,99 @@
+//! What makes small rooms cheap: jobs that share a message and their reads, and a room that ingest remembers.
+
+use std::time::Duration;
+
+use postroom_core::delivery::job::Lane;
+use postroom_core::delivery::message::Message;
+use postroom_core::limits::CALLS_PER_HOST;
+use postroom_outbound::CALLS_PER_PROVEN_HOST;
+use postroom_stack::Function;
+use serde_json::json;
+
+use crate::harness::{Latch, Reply, World, until};
+
+fn reads_of_members(world: &World, function: Function) -> usize {
+    let calls = world.tap.calls();
+    calls
+        .iter()
+        .filter(|call| {
+            call.function == function
+                && call.operation == "Query"
+                && call.body.to_string().contains("members#")
+        })
+        .count()
+}
+
+#[tokio::test]
+async fn events_that_come_together_share_a_message_and_the_reads_before_their_calls() {
+    let world = World::new().await;
+    let hook = world.endpoint("hook").await;
+    for number in 0..6 {
+        world.publish("a", number).await;
+    }
+    assert_eq!(world.tap.count(Function::Ingest, "GetItem"), 2, "the token and the room are read once");
+    assert!(world.fan_out().await);
+    assert_eq!(world.stack.queues.lane(Lane::Prompt).depth().await.unwrap().total(), 1);
+    world.settle().await;
+    assert_eq!(hook.take_data().len(), 6);
+    assert_eq!(
+        [Function::Fanout, Function::Deliver].map(|function| reads_of_members(&world, function)),
+        [1, 1 + 6]
+    );
+
+    world.clock.advance(Duration::from_millis(500));
+    world.publish("a", 6).await;
+    assert_eq!(world.tap.count(Function::Ingest, "GetItem"), 3);
+}
+
+#[tokio::test]
+async fn a_job_that_cannot_be_done_neither_holds_up_nor_repeats_the_others_in_its_pack() {
+    let world = World::new().await;
+    world.api("POST /rooms", json!({"room": "broken"})).await.json_of(201);
+    let (stuck, hook) =
+        (world.endpoint_with("broken", "stuck", json!({})).await, world.endpoint("hook").await);
+    world.publish_to("broken?type=a", "{}").await.json_of(202);
+    world.publish("a", 1).await;
+    let room = world.stack.item("rooms", "broken").await;
+    world.stack.put_item(json!({"pk": room["pk"], "sk": room["sk"]})).await;
+
+    world.drain().await;
+    assert_eq!(hook.take_data(), [1]);
+    assert_eq!(world.settle_with_dead_letters().await, 1);
+    world.stack.put_item(room).await;
+    world.run("redrive").await.text();
+    world.clock.advance(Duration::from_secs(1));
+    world.settle().await;
+    assert_eq!([stuck.take_requests().len(), hook.take_requests().len()], [1, 0]);
+}
+
+#[tokio::test]
+async fn a_host_gets_twice_the_calls_at_once_only_while_it_answers_well() {
+    let world = World::new().await;
+    let mut hook = world.endpoint("hook").await;
+    for _ in 1..2 * CALLS_PER_PROVEN_HOST {
+        hook = world.endpoint("hook").await;
+    }
+    for (answer, at_once) in [(200, CALLS_PER_HOST), (404, CALLS_PER_PROVEN_HOST), (200, CALLS_PER_HOST)] {
+        let (latch, arrived) = (Latch::default(), std::cell::Cell::new(0));
+        hook.take_requests();
+        hook.answer_always(Reply::from(answer).after(&latch));
+        world.publish("a", 1).await;
+        let count = async || {
+            arrived.set(arrived.get() + hook.take_requests().len());
+            arrived.get()
+        };
+        let watch = async {
+            until("the first calls", async || count().await >= at_once).await;
+            // A call of our own takes as long to come back as any more of those would need to arrive.
+            world.api_get("/rooms/feedback").await;
+            assert_eq!(count().await, at_once);
+            latch.open();
+        };
+        tokio::join!(world.drain(), watch);
+    }
+}
+
+#[test]
+fn a_stored_pack_is_still_read() {
+    assert_eq!(Message::decode(include_str!("../fixtures/v2/pack.json")).unwrap().jobs().len(), 2);
+}
