@@ -9,7 +9,7 @@ use anyhow::Result;
 use postroom_core::publication::Publication;
 use postroom_core::token::Scope;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
-use postroom_ops::membership::NewWebhook;
+use postroom_ops::members::change::NewWebhook;
 use postroom_ops::tokens::NewToken;
 use postroom_runtime::logs;
 use postroom_runtime::metrics::NoMetrics;

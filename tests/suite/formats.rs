@@ -12,7 +12,7 @@ use postroom_core::post::PostKind;
 use postroom_core::posta::payload::PayloadJson;
 use postroom_core::secret::StackSecret;
 use postroom_core::time::Timestamp;
-use postroom_ops::restore::CatchUp;
+use postroom_ops::members::restore::CatchUp;
 use postroom_stack::Function;
 use postroom_stack::data_dir::json_files;
 use postroom_store::DeadRecord;

@@ -12,7 +12,7 @@ use postroom_core::member_key::MemberKey;
 use postroom_core::posta::keys::Encoded;
 use postroom_core::webhook::signature::{ID_HEADER, WebhookSecret};
 use postroom_ops::Error;
-use postroom_ops::membership::NewWebhook;
+use postroom_ops::members::change::NewWebhook;
 use postroom_runtime::shutdown;
 use postroom_stack::http_server::{Listener, empty};
 use serde_json::json;

@@ -1,6 +1,7 @@
 //! `postroom status`
 
 use anyhow::Result;
+use postroom_ops::members::details::State;
 use postroom_ops::status::{DeadLetters, RoomStatus, Status};
 use postroom_store::QueueDepth;
 
@@ -47,13 +48,13 @@ fn print(Status { queues, dead_letters, rooms }: &Status) -> Result<()> {
         say(&format!("All is well in {}, with {}.", count(quiet.len(), "room"), count(members, "member")))?;
     }
     for RoomStatus { room, members, paused, members_not_active: troubled, unfinished, .. } in shown {
-        let in_state = |state: &str| {
+        let in_state = |state: State| {
             format!("{} {state}", troubled.iter().filter(|member| member.state == state).count())
         };
         let states = if *paused {
             "and the room is paused".to_owned()
         } else {
-            ["failing", "held", "paused"].map(in_state).join(", ")
+            [State::Failing, State::Held, State::Paused].map(in_state).join(", ")
         };
         let waiting = count(troubled.iter().map(|member| member.waiting).sum(), "post");
         say("")?;

@@ -27,7 +27,7 @@ pub struct Capacity {
 
 impl Capacity {
     /// What is left for ingest while deliver and fanout are busy.
-    pub fn fetches_a_second(self) -> u64 {
+    fn fetches_a_second(self) -> u64 {
         self.account_limit.saturating_sub(self.deliver_instances + 1) * REQUESTS_A_SECOND
     }
 

@@ -11,7 +11,7 @@ use postroom_core::task::ResumeProgress;
 use postroom_core::time::Timestamp;
 
 use crate::error::{Error, Result};
-use crate::member_details::MemberDetails;
+use crate::members::details::MemberDetails;
 use crate::ops::Ops;
 
 impl Ops {

@@ -9,7 +9,7 @@ use postroom_store::QueueDepth;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::member_details::{MemberDetails, is_troubled};
+use crate::members::details::{MemberDetails, is_troubled};
 use crate::ops::Ops;
 use crate::progress::Progress;
 use crate::redrive::FailedBatches;

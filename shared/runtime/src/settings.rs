@@ -53,7 +53,7 @@ impl Settings {
     }
 
     /// An empty value counts as unset.
-    pub fn parse_with<T, E: Display>(
+    fn parse_with<T, E: Display>(
         &self,
         name: &'static str,
         parse: impl FnOnce(&str) -> Result<T, E>,

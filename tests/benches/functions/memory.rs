@@ -9,7 +9,7 @@ use postroom_core::delivery::job::Lane;
 use postroom_core::limits::MAX_EVENT_BYTES;
 use postroom_core::token::Scope;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
-use postroom_ops::membership::NewWebhook;
+use postroom_ops::members::change::NewWebhook;
 use postroom_ops::tokens::NewToken;
 use postroom_stack::http_server::{Listener, empty};
 use postroom_stack::internet::{Authority, DOMAIN};

@@ -17,7 +17,7 @@ use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_ops::Ops;
-use postroom_ops::membership::NewWebhook;
+use postroom_ops::members::change::NewWebhook;
 use postroom_outbound::{Request, Response};
 use postroom_stack::participant::Participant;
 use serde_json::Value;

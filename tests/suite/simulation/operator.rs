@@ -7,8 +7,8 @@ use postroom_core::ban::BanTarget;
 use postroom_core::member_key::MemberKey;
 use postroom_core::posta::payload::PayloadJson;
 use postroom_core::task::Task;
-use postroom_ops::endpoints::Rotation;
-use postroom_ops::restore::CatchUp;
+use postroom_ops::members::endpoint::Rotation;
+use postroom_ops::members::restore::CatchUp;
 use postroom_ops::{Ops, Result};
 
 use super::members::WEBHOOK_SECRET;

@@ -6,6 +6,7 @@ mod webhooks;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use postroom_ops::members::details::State;
 
 use self::stack::{DemoMember, DemoStack};
 use crate::output::say;
@@ -75,14 +76,14 @@ async fn play() -> Result<()> {
         post(&demo, &alice, text).await?;
         hears(&mut carol, 204).await?;
     }
-    demo.await_state(&bob, "held", missed.len()).await?;
+    demo.await_state(&bob, State::Held, missed.len()).await?;
     tell("Bob is held: four posts wait for him, and the room only probes him now and then")?;
     bob.set_down(false);
     tell("Bob's server is back, and the next probe finds that out")?;
     for _ in missed {
         hears(&mut bob, 204).await?;
     }
-    demo.await_state(&bob, "active", 0).await?;
+    demo.await_state(&bob, State::Active, 0).await?;
     tell("Bob has caught up, and has lost nothing")?;
 
     scene("7. A program publishes events with a token, and webhook members get them")?;

@@ -14,6 +14,7 @@ use postroom_core::member_key::MemberKey;
 use postroom_core::posta::keys::Encoded;
 use postroom_core::posta::payload::{Payload, PayloadJson};
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_ops::members::details::State;
 use postroom_ops::room_settings::RoomSettings;
 use postroom_outbound::SystemResolver;
 use postroom_outbound::posta::Directory;
@@ -136,7 +137,7 @@ impl DemoStack {
     }
 
     /// Waits until `member` is in this state, with this many posts in its backlog.
-    pub async fn await_state(&self, member: &DemoMember, state: &str, waiting: usize) -> Result<()> {
+    pub async fn await_state(&self, member: &DemoMember, state: State, waiting: usize) -> Result<()> {
         let room = self.stack.ops.room(&self.room).await?;
         loop {
             let details = self.stack.ops.member_report(&room, &member.url().into()).await?.details;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use postroom_core::member_key::MemberKey;
 use postroom_core::token::Scope;
 use postroom_core::webhook::signature::WebhookSecret;
-use postroom_ops::membership::NewWebhook;
+use postroom_ops::members::change::NewWebhook;
 use postroom_ops::tokens::NewToken;
 use postroom_stack::http_server::{Listener, Server, empty};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};

@@ -8,8 +8,9 @@ use anyhow::{Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
 use postroom_core::event_type::TypeFilter;
 use postroom_core::webhook::headers::OwnHeaders;
-use postroom_ops::endpoints::{Rotation, TestResult};
-use postroom_ops::membership::{MemberChange, NewWebhook};
+use postroom_ops::members::change::{MemberChange, NewWebhook};
+use postroom_ops::members::details::State;
+use postroom_ops::members::endpoint::{Rotation, TestResult};
 use postroom_outbound::GuardedClient;
 
 use crate::args::{MemberArg, RoomArg, duration};
@@ -120,7 +121,7 @@ impl Update {
         };
         let (room, key) = operator.member(&self.member).await?;
         let member = operator.ops.update_member(&room, &key, change).await?;
-        let next = if member.state == "removed" {
+        let next = if member.state == State::Removed {
             " It is still removed; `members restore` brings it back."
         } else {
             ""

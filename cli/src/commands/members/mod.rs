@@ -8,7 +8,7 @@ use clap::Subcommand;
 use postroom_core::room;
 use postroom_core::time::Timestamp;
 use postroom_core::work::Which;
-use postroom_ops::restore::CatchUp;
+use postroom_ops::members::restore::CatchUp;
 
 use self::endpoint::{Add, RotateSecret, Update};
 use crate::args::{MemberArg, RoomArg, past_time};

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use postroom_core::ids::WebhookId;
-use postroom_ops::member_details::{MemberDetails, RemovalDetails};
-use postroom_ops::member_report::{DepartureDetails, MemberReport, RecentPost};
-use postroom_ops::restore::RestoreResult;
+use postroom_ops::members::details::{MemberDetails, MemberKind, RemovalDetails};
+use postroom_ops::members::report::{DepartureDetails, MemberReport, RecentPost};
+use postroom_ops::members::restore::RestoreResult;
 
 use crate::commands::deliveries::story;
 use crate::output::{self, Row, count, say};
@@ -18,11 +18,11 @@ impl Row for MemberDetails {
             self.url.clone(),
             self.joined_at.clone(),
             self.consecutive_perm_failures.to_string(),
-            self.state.to_owned(),
+            self.state.to_string(),
             self.since.clone().unwrap_or_default(),
             if self.waiting > 0 { self.waiting.to_string() } else { String::new() },
             self.why.clone().unwrap_or_default(),
-            if self.kind == "webhook" {
+            if self.kind == MemberKind::Webhook {
                 format!("{} {}", self.id, self.types.join(","))
             } else {
                 String::new()
@@ -61,7 +61,7 @@ impl Row for DepartureDetails {
     const HEADINGS: &'static [&'static str] = &["WHEN", "WHAT", "WHY"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.at.clone(), self.kind.to_owned(), self.reason.clone().unwrap_or_default()]
+        vec![self.at.clone(), self.kind.to_string(), self.reason.clone().unwrap_or_default()]
     }
 }
 

@@ -3,7 +3,7 @@
 use postroom_core::delivery::outcome::{Fault, Reason};
 use postroom_core::delivery::removal::RemovalCause;
 use postroom_gateway::html::to_the_minute;
-use postroom_ops::member_details::{Condition, MemberDetails};
+use postroom_ops::members::details::{Condition, MemberDetails};
 
 use super::page::events;
 

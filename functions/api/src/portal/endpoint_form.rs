@@ -6,8 +6,8 @@ use axum::response::Response;
 use axum::routing::get;
 use postroom_core::event_type::TypeFilter;
 use postroom_core::webhook::headers::OwnHeaders;
-use postroom_ops::member_details::MemberDetails;
-use postroom_ops::membership::{MemberChange, NewWebhook};
+use postroom_ops::members::change::{MemberChange, NewWebhook};
+use postroom_ops::members::details::MemberDetails;
 use postroom_ops::{Error, ErrorClass};
 
 use super::page::{Done, Frame, Mistake, STYLE, is_in, show};

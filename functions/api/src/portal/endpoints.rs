@@ -11,10 +11,10 @@ use postroom_core::time::Timestamp;
 use postroom_core::work::{Which, Work};
 use postroom_gateway::ErrorKind;
 use postroom_ops::Page;
-use postroom_ops::endpoints::{Rotation, TestResult};
-use postroom_ops::member_details::{Condition, MemberDetails};
-use postroom_ops::member_report::RecentPost;
-use postroom_ops::restore::CatchUp;
+use postroom_ops::members::details::{Condition, MemberDetails, MemberKind, State};
+use postroom_ops::members::endpoint::{Rotation, TestResult};
+use postroom_ops::members::report::RecentPost;
+use postroom_ops::members::restore::CatchUp;
 use postroom_store::Restoration;
 
 use super::advice::{Advice, remedy_for, what_happened};
@@ -79,7 +79,7 @@ struct Deletion {
 
 /// Webhook members sort first, so the list ends at the first Posta member.
 fn only_webhooks(Page { mut items, next }: Page<MemberDetails>) -> Page<MemberDetails> {
-    items.retain(|member| member.kind == "webhook");
+    items.retain(|member| member.kind == MemberKind::Webhook);
     Page { items, next: next.filter(|last| MemberKey::from(last.clone()).is_webhook()) }
 }
 

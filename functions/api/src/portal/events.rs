@@ -14,7 +14,7 @@ use postroom_gateway::ErrorKind;
 use postroom_gateway::html::displayable;
 use postroom_ops::Error;
 use postroom_ops::deliveries::Delivery;
-use postroom_ops::member_details::MemberDetails;
+use postroom_ops::members::details::MemberDetails;
 use postroom_ops::posts::{PostDetails, PostFilter};
 use url::form_urlencoded::Serializer;
 

@@ -9,7 +9,7 @@ use postroom_core::member_key::MemberKey;
 use postroom_core::portal::PortalKey;
 use postroom_core::room::Room;
 use postroom_gateway::{ErrorKind, HttpError};
-use postroom_ops::member_details::MemberDetails;
+use postroom_ops::members::details::MemberDetails;
 use postroom_ops::{Error, Ops};
 use postroom_outbound::HttpClient;
 

@@ -9,14 +9,15 @@ use axum::http::StatusCode;
 use postroom_core::event_type::TypeFilter;
 use postroom_core::webhook::headers::OwnHeaders;
 use postroom_ops::Error;
-use postroom_ops::endpoints::{Rotation, Secret};
-use postroom_ops::member_details::MemberDetails;
-use postroom_ops::membership::{Added, MemberChange, NewWebhook};
-use serde::{Deserialize, Serialize};
+use postroom_ops::members::change::{MemberChange, NewWebhook};
+use postroom_ops::members::details::MemberKind;
+use postroom_ops::members::endpoint::{Rotation, Secret};
+use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use super::member_json::{Member, MemberState};
 use crate::caller::{InRoom, OfMember};
 use crate::error::{InField, Result};
 use crate::input::{Body, NoFields, Query};
@@ -28,89 +29,6 @@ pub fn routes() -> OpenApiRouter {
         .routes(routes!(get_member, update_member, delete_member))
         .routes(routes!(get_secret))
         .routes(routes!(rotate_secret))
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum MemberKind {
-    #[default]
-    Webhook,
-    Posta,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum MemberState {
-    Active,
-    Held,
-    Paused,
-    Removed,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Member {
-    id: String,
-    kind: MemberKind,
-    url: String,
-    /// Exact types, and prefixes such as `invoice.*`. An empty list means all.
-    types: Vec<String>,
-    /// How many headers of its own it has. They cannot be read back.
-    header_count: usize,
-    /// A Posta member that may post texts to an `announce` room.
-    author: bool,
-    joined_at: String,
-    state: MemberState,
-    /// When it began to fail, or was held, paused or removed. An active member has one while it is failing.
-    since: Option<String>,
-    why: Option<String>,
-    consecutive_perm_failures: u8,
-    /// The posts in its backlog. A list counts up to 1,000.
-    waiting: usize,
-    /// Only in the answer that adds a webhook member.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    secret: Option<String>,
-}
-
-impl From<MemberDetails> for Member {
-    fn from(details: MemberDetails) -> Self {
-        let MemberDetails {
-            id,
-            kind,
-            url,
-            types,
-            header_count,
-            author,
-            joined_at,
-            consecutive_perm_failures,
-            state,
-            since,
-            why,
-            waiting,
-            condition: _,
-        } = details;
-        let kind = if kind == "posta" { MemberKind::Posta } else { MemberKind::Webhook };
-        let state = match state {
-            "held" => MemberState::Held,
-            "paused" => MemberState::Paused,
-            "removed" => MemberState::Removed,
-            _ => MemberState::Active,
-        };
-        Self {
-            id,
-            kind,
-            url,
-            types,
-            header_count,
-            author,
-            joined_at,
-            state,
-            since,
-            why,
-            consecutive_perm_failures,
-            waiting,
-            secret: None,
-        }
-    }
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -202,7 +120,7 @@ async fn add_member(
     let (types, headers) = (types_of(new.types)?, headers_of(new.headers)?);
     let (secret, author) =
         (new.secret.as_deref().map(str::parse).transpose().in_field("secret")?, new.author == Some(true));
-    let Added { member, secret } = match new.kind.unwrap_or_default() {
+    let added = match new.kind.unwrap_or_default() {
         MemberKind::Posta if types.is_some() || headers.is_some() || secret.is_some() => {
             Err(Error::NotAWebhook)
         }
@@ -218,7 +136,7 @@ async fn add_member(
             caller.ops.add_webhook(&room, new).await
         }
     }?;
-    Ok((StatusCode::CREATED, Json(Member { secret, ..member.into() })))
+    Ok((StatusCode::CREATED, Json(added.into())))
 }
 
 /// Show a member, also one that was removed and can be restored

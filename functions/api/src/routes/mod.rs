@@ -1,6 +1,7 @@
 //! The routes. A handler's doc comment is its summary in the OpenAPI document.
 
 mod bans;
+mod member_json;
 mod members;
 mod posts;
 mod rooms;

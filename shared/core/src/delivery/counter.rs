@@ -7,7 +7,7 @@ use crate::member::Member;
 use crate::time::Timestamp;
 
 /// The failure after this many removes the member, so no higher count is ever stored.
-pub const TOLERATED_FAILURES: u8 = 2;
+const TOLERATED_FAILURES: u8 = 2;
 
 /// What a permanent failure does to a member.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use crate::health::{Down, Health, Probe};
 use crate::time::{MINUTE, Timestamp};
 
 /// A probe that is this late is taken to be lost. It is longer than a queue's visibility time-out.
-pub const OVERDUE: Duration = Duration::from_mins(15);
+const OVERDUE: Duration = Duration::from_mins(15);
 
 /// Why a probe is wanted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

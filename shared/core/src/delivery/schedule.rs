@@ -10,10 +10,10 @@ use crate::room::Room;
 use crate::time::{DAY, Timestamp};
 
 /// The longest `Retry-After` that is honoured in full.
-pub const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
+const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 /// How long an attempt may be put off for lack of time.
-pub const MAX_POSTPONEMENT: Duration = Duration::from_hours(6);
+const MAX_POSTPONEMENT: Duration = Duration::from_hours(6);
 
 /// The waits before the second and later attempts.
 #[derive(Debug, Clone, PartialEq, Eq)]

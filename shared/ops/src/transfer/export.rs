@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::line::{BanLine, FORMAT, Line, MemberLine, PostLine, RoomLine};
 use crate::error::Result;
-use crate::member_details::MemberDetails;
+use crate::members::details::MemberDetails;
 use crate::ops::Ops;
 use crate::posts::PostDetails;
 

@@ -4,7 +4,9 @@
 mod export;
 mod import;
 mod line;
+mod read;
 
 pub use self::export::{ExportCursor, Secrets};
-pub use self::import::{Entry, Imported};
+pub use self::import::Imported;
 pub use self::line::Line;
+pub use self::read::Entry;

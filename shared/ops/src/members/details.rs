@@ -1,5 +1,7 @@
 //! A member's state, as the CLI and the API show it.
 
+use std::fmt;
+
 use postroom_core::delivery::outcome::Reason;
 use postroom_core::delivery::removal::{Removal, RemovalCause};
 use postroom_core::health::Health;
@@ -7,21 +9,46 @@ use postroom_core::ids::PostId;
 use postroom_core::member::Member;
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MemberKind {
+    #[default]
+    Webhook,
+    Posta,
+}
+
+/// The last two are those of a former member.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Active,
+    Failing,
+    Held,
+    Paused,
+    Removed,
+    Left,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
 
 #[derive(Debug, Clone, Serialize)]
 pub struct MemberDetails {
     pub id: String,
-    /// `posta` or `webhook`.
-    pub kind: &'static str,
+    pub kind: MemberKind,
     pub url: String,
     pub types: Vec<String>,
     pub header_count: usize,
     pub author: bool,
     pub joined_at: String,
     pub consecutive_perm_failures: u8,
-    /// `active`, `failing`, `held` or `paused`; for a former member, `removed` or `left`.
-    pub state: &'static str,
+    pub state: State,
     /// When that state began, unless it is `active`.
     pub since: Option<String>,
     pub why: Option<String>,
@@ -37,14 +64,14 @@ impl MemberDetails {
         let endpoint = member.endpoint.as_ref();
         Self {
             id: member.key.id(),
-            kind: if member.key.is_webhook() { "webhook" } else { "posta" },
+            kind: if member.key.is_webhook() { MemberKind::Webhook } else { MemberKind::Posta },
             url: member.address().expose_url().to_owned(),
             types: endpoint.map(|endpoint| endpoint.types.patterns().to_vec()).unwrap_or_default(),
             header_count: endpoint.map_or(0, |endpoint| endpoint.header_count()),
             author: member.author,
             joined_at: member.joined_at.to_string(),
             consecutive_perm_failures: member.consecutive_perm_failures,
-            state: "active",
+            state: State::Active,
             since: None,
             why: None,
             waiting: 0,
@@ -116,13 +143,13 @@ impl Condition {
         }
     }
 
-    fn state(&self) -> &'static str {
+    fn state(&self) -> State {
         match self {
-            Self::Active => "active",
-            Self::Failing(_) | Self::Counted => "failing",
-            Self::Down { .. } | Self::Slow | Self::CatchingUp => "held",
-            Self::Paused | Self::RoomPaused => "paused",
-            Self::Removed(_) => "removed",
+            Self::Active => State::Active,
+            Self::Failing(_) | Self::Counted => State::Failing,
+            Self::Down { .. } | Self::Slow | Self::CatchingUp => State::Held,
+            Self::Paused | Self::RoomPaused => State::Paused,
+            Self::Removed(_) => State::Removed,
         }
     }
 

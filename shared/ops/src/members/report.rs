@@ -15,7 +15,7 @@ use utoipa::ToSchema;
 
 use crate::deliveries::{Attempt, Delivery};
 use crate::error::{Error, Result};
-use crate::member_details::MemberDetails;
+use crate::members::details::{MemberDetails, State};
 use crate::ops::Ops;
 
 const RECENT_POSTS: usize = 10;
@@ -50,7 +50,7 @@ pub struct RecentPost {
 pub struct DepartureDetails {
     pub at: String,
     /// `removed` or `left`.
-    pub kind: &'static str,
+    pub kind: State,
     pub reason: Option<String>,
 }
 
@@ -59,7 +59,7 @@ impl From<&Departure> for DepartureDetails {
         let reason = departure.removal.as_ref().map(ToString::to_string);
         Self {
             at: departure.ended_at.to_string(),
-            kind: if reason.is_some() { "removed" } else { "left" },
+            kind: if reason.is_some() { State::Removed } else { State::Left },
             reason,
         }
     }

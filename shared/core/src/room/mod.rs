@@ -1,26 +1,23 @@
 //! A room's settings and its published keys.
 
+mod access;
+mod key;
+
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::access::{Access, InvalidAccess};
+pub use self::key::{KEY_LEAD, RoomKey};
 use crate::ban::Domain;
 use crate::format::{Kind, Versioned};
-use crate::ids::{KeyId, RoomName};
+use crate::ids::RoomName;
 use crate::member_key::MemberKey;
 use crate::posta::actor::{ActorDocument, ListedKey};
-use crate::posta::keys::{CryptoError, PublicKey};
-use crate::secret::StackSecret;
 use crate::task::{KeepChange, ResumeProgress, SweepProgress, Task};
 use crate::time::{DAY, Timestamp};
 use crate::url::ParticipantUrl;
-
-/// A new key is published this long before it signs: twice the time for which a peer may
-/// cache the document that lacks it.
-pub const KEY_LEAD: Duration = crate::posta::MAX_DOCUMENT_AGE.saturating_mul(2);
 
 /// How long ingest serves a room from memory: short enough that a person sees a change at once.
 pub const ROOM_FRESH_FOR: Duration = Duration::from_secs(2);
@@ -86,44 +83,6 @@ impl Versioned for Room {
     }
 }
 
-/// Who may take part in a room. A token may always publish.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    /// Anyone may join and post.
-    #[default]
-    Open,
-    /// Anyone may join, and only authors may post texts.
-    Announce,
-    /// Only members that were added take part, and there is no page.
-    Private,
-}
-
-impl Access {
-    pub fn is_open(&self) -> bool {
-        *self == Self::Open
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("access is open, announce or private")]
-pub struct InvalidAccess;
-
-impl FromStr for Access {
-    type Err = InvalidAccess;
-
-    fn from_str(typed: &str) -> Result<Self, Self::Err> {
-        let is_it = |access: &Self| typed.trim().eq_ignore_ascii_case(&access.to_string());
-        [Self::Open, Self::Announce, Self::Private].into_iter().find(is_it).ok_or(InvalidAccess)
-    }
-}
-
-impl fmt::Display for Access {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RoomLimits {
     pub max_members: u32,
@@ -136,27 +95,6 @@ pub struct RoomLimits {
 impl Default for RoomLimits {
     fn default() -> Self {
         Self { max_members: 100_000, sender_rate: 60, host_rate: 600 }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RoomKey {
-    pub id: KeyId,
-    pub public_key: PublicKey,
-    pub signs_from: Timestamp,
-}
-
-impl RoomKey {
-    /// The random part of the id keeps a retired key from ever being derived again.
-    pub fn new(
-        secret: &StackSecret,
-        room: &RoomName,
-        signs_from: Timestamp,
-        random: u32,
-    ) -> Result<Self, CryptoError> {
-        let id = KeyId::from(format!("{:.10}-{random:08x}", signs_from.to_string()));
-        let public_key = secret.room_key(room, &id)?.public_key();
-        Ok(Self { id, public_key, signs_from })
     }
 }
 

@@ -12,7 +12,7 @@ use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_store::{Members, Page};
 
 use crate::error::{Error, Result};
-use crate::member_details::{Condition, MemberDetails, RemovalDetails};
+use crate::members::details::{Condition, MemberDetails, RemovalDetails};
 use crate::ops::Ops;
 use crate::progress::Progress;
 

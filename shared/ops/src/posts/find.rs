@@ -1,18 +1,16 @@
-//! Publishing, finding, listing, hiding and deleting posts.
+//! Finding and listing posts.
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use postroom_core::event_type::TypeFilter;
 use postroom_core::ids::PostId;
-use postroom_core::post::{Content, Post, PostKind};
-use postroom_core::publication::Publication;
+use postroom_core::post::{Post, PostKind};
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
-use postroom_core::work::Work;
-use postroom_store::{Order, Page, PostRange, Published};
+use postroom_store::{Order, Page, PostRange};
 use serde::Serialize;
-use utoipa::ToSchema;
 
+use super::details::PostDetails;
 use crate::error::{Error, Result};
 use crate::ops::Ops;
 use crate::progress::Progress;
@@ -23,52 +21,6 @@ const BYTES_PER_PAGE: usize = 1024 * 1024;
 
 /// For going through all of a room's posts.
 const POSTS_PER_READ: usize = 500;
-
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Post)]
-pub struct PostDetails {
-    pub id: String,
-    pub received_at: String,
-    /// An event's type, or `posta.text`. Null for a post that is not sent on, such as a joining.
-    #[serde(rename = "type")]
-    pub event_type: Option<String>,
-    /// Null if it was published with a token, or is a notice.
-    pub sender: Option<String>,
-    pub sender_name: Option<String>,
-    pub text: Option<String>,
-    pub hidden: bool,
-    pub bytes: usize,
-    /// An event's JSON, exactly as it was published. Lists leave it out.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub body: Option<String>,
-}
-
-impl From<&Post> for PostDetails {
-    fn from(post: &Post) -> Self {
-        Self {
-            id: post.id.to_string(),
-            received_at: post.received_at.to_string(),
-            event_type: post.event_type().map(|event_type| event_type.to_string()),
-            sender: post.sender().map(ToString::to_string),
-            sender_name: post.authored().and_then(|author| author.sender_name.clone()),
-            text: post.text(),
-            hidden: post.hidden,
-            bytes: post.bytes(),
-            body: None,
-        }
-    }
-}
-
-impl PostDetails {
-    pub fn with_body(post: &Post) -> Self {
-        let body = if let Content::Event { body, .. } = &post.content {
-            Some(String::from_utf8_lossy(body).into_owned())
-        } else {
-            None
-        };
-        Self { body, ..post.into() }
-    }
-}
 
 #[derive(Debug, Clone, Default)]
 pub struct PostFilter {
@@ -103,12 +55,6 @@ pub struct LatestPosts {
     /// Newest first.
     pub posts: Vec<PostDetails>,
     pub has_older: bool,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Visibility {
-    pub id: PostId,
-    pub hidden: bool,
 }
 
 impl Ops {
@@ -156,51 +102,6 @@ impl Ops {
         stream::try_unfold(Some((filter.clone(), None)), read_on).boxed()
     }
 
-    /// Returns how many texts that changed. If it is cut short, it can be done again.
-    pub async fn set_hidden_by(
-        &self,
-        room: &Room,
-        sender: &ParticipantUrl,
-        hidden: bool,
-        progress: &dyn Progress,
-    ) -> Result<usize> {
-        let filter = PostFilter { sender: Some(sender.clone()), only_sent_on: true, ..PostFilter::default() };
-        let (mut pages, mut changed) = (self.all_posts(room, &filter, progress), 0);
-        while let Some(posts) = pages.try_next().await? {
-            for post in posts.iter().filter(|post| post.hidden != hidden) {
-                self.table.set_hidden(post, hidden).await?;
-                changed += 1;
-            }
-        }
-        Ok(changed)
-    }
-
-    /// Returns how many there were. If it is cut short, it can be done again.
-    pub async fn delete_posts_by(
-        &self,
-        room: &Room,
-        sender: &ParticipantUrl,
-        progress: &dyn Progress,
-    ) -> Result<usize> {
-        let filter = PostFilter { sender: Some(sender.clone()), ..PostFilter::default() };
-        let (mut pages, mut deleted) = (self.all_posts(room, &filter, progress), 0);
-        while let Some(posts) = pages.try_next().await? {
-            for post in &posts {
-                self.delete_post_and_records(post).await?;
-            }
-            deleted += posts.len();
-        }
-        Ok(deleted)
-    }
-
-    /// Its records go first, since only the post leads to them, and then those that were written meanwhile.
-    pub async fn delete_post_and_records(&self, post: &Post) -> Result<()> {
-        while self.table.delete_records(&post.room, &post.id).await? {}
-        self.table.delete_post(&post.reference()).await?;
-        while self.table.delete_records(&post.room, &post.id).await? {}
-        Ok(())
-    }
-
     pub async fn latest_posts(
         &self,
         room: &Room,
@@ -241,25 +142,5 @@ impl Ops {
             }
         }
         Ok(Page { items, next: after })
-    }
-
-    /// As ingest does it, but on an operator's authority instead of a token's.
-    pub async fn publish(&self, room: &Room, publication: Publication) -> Result<PostId> {
-        match self.table.publish(room, publication).await? {
-            Published::Stored(post) => Ok(post.id),
-            Published::Repeated(post) => Ok(post),
-            Published::KeyReused => Err(Error::KeyReused),
-        }
-    }
-
-    /// It is then no longer sent on. The result is the work of deleting its records.
-    pub async fn delete_post(&self, post: &Post) -> Result<Work> {
-        self.table.delete_post(&post.reference()).await?;
-        Ok(Work::DeleteRecords(post.id.clone()))
-    }
-
-    pub async fn set_hidden(&self, post: &Post, hidden: bool) -> Result<Visibility> {
-        self.table.set_hidden(post, hidden).await?;
-        Ok(Visibility { id: post.id.clone(), hidden })
     }
 }

@@ -15,8 +15,8 @@ use postroom_store::Admission;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::member_details::MemberDetails;
-use crate::members::Standing;
+use crate::members::details::MemberDetails;
+use crate::members::list::Standing;
 use crate::ops::Ops;
 
 #[derive(Debug, Clone, Default)]

@@ -1,0 +1,9 @@
+//! What an operator can do with a room's members.
+
+pub mod change;
+pub mod details;
+pub mod endpoint;
+pub mod list;
+pub mod report;
+pub mod resend;
+pub mod restore;

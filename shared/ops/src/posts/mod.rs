@@ -1,0 +1,9 @@
+//! What an operator can do with a room's posts.
+
+mod change;
+mod details;
+mod find;
+
+pub use self::change::Visibility;
+pub use self::details::PostDetails;
+pub use self::find::{LatestPosts, PostFilter};
