@@ -15,7 +15,7 @@ use tokio::io::AsyncReadExt;
 use crate::harness::clock::Sleeps;
 use crate::harness::faults::{AwsFault, DENIED, SERVER_ERROR, THROTTLED};
 use crate::harness::tap::ALWAYS;
-use crate::harness::{Reply, World, patiently, seconds};
+use crate::harness::{Reply, World, patiently, seconds, until};
 
 /// The table as ingest has it, but with no deadline.
 async fn table(world: &World) -> Table {
@@ -148,6 +148,21 @@ async fn no_wait_begins_that_would_pass_the_deadline() {
     assert!(world.clock.take_sleeps().is_empty());
     assert_eq!(stop_of(&world, &table(&world).await.until(world.now())).await, StopReason::Deadline);
     assert_eq!(world.tap.count(Ingest, "GetItem"), 1, "nor does a call begin with no time left");
+}
+
+#[tokio::test]
+async fn a_retry_whose_turn_comes_after_the_deadline_is_not_made() {
+    let world = World::new().await;
+    world.clock.set_sleeps(Sleeps::Last);
+    world.tap.inject(Ingest, "GetItem", THROTTLED, 1);
+    let table = table(&world).await.until(world.now() + seconds(10));
+    let be_late = async {
+        let is_waiting = async || world.clock.until_next_timer().is_some_and(|wait| wait <= seconds(1));
+        until("the wait", is_waiting).await;
+        world.clock.advance(seconds(10));
+    };
+    assert_eq!(join(stop_of(&world, &table), be_late).await.0, StopReason::Deadline);
+    assert_eq!(world.tap.count(Ingest, "GetItem"), 1);
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! What the jobs of one invocation share: the instance, bound to the invocation's deadline.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use postroom_core::delivery::job::{Job, Recipient};
 use postroom_core::delivery::outcome::Outcome;
 use postroom_core::delivery::record::JobRecord;
 use postroom_core::delivery::schedule::HoldPolicy;
-use postroom_core::ids::RoomName;
+use postroom_core::ids::{MembershipId, RoomName};
 use postroom_core::member::Member;
 use postroom_core::notice::NoticeTarget;
 use postroom_core::post::Post;
@@ -49,6 +50,7 @@ pub struct Invocation<'a> {
     started: Timestamp,
     writes: Semaphore,
     members: Mutex<Vec<SharedRead>>,
+    unverified: Mutex<BTreeSet<MembershipId>>,
 }
 
 /// Some members of a room, and what one read found of them.
@@ -65,6 +67,7 @@ impl<'a> Invocation<'a> {
             started: deliver.platform.now(),
             writes: Semaphore::new(WRITES_AT_ONCE),
             members: Mutex::default(),
+            unverified: Mutex::default(),
         }
     }
 
@@ -149,6 +152,7 @@ impl<'a> Invocation<'a> {
             sender,
             schedule,
             run,
+            unverified_in_batch: &self.unverified,
         }
     }
 

@@ -52,7 +52,8 @@ pub struct Failing {
 pub struct Down {
     /// How many have failed.
     pub probes: u32,
-    pub last_call: Timestamp,
+    #[serde(rename = "last_call")]
+    pub last_called_at: Timestamp,
     /// What the member asked for with `Retry-After`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Timestamp>,
@@ -151,7 +152,7 @@ impl Health {
             failing.posts.push(post.clone());
             if failing.posts.len() + usize::from(call.was_slow) >= POSTS_TO_BE_DOWN {
                 failing.down =
-                    Some(Down { probes: 0, last_call: now, not_before: call.not_before, cursor: None });
+                    Some(Down { probes: 0, last_called_at: now, not_before: call.not_before, cursor: None });
                 self.start_hold(now);
             }
         }

@@ -86,16 +86,13 @@ impl Retrier {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let mut connection = self.connections.acquire().await;
-        if self.deadline.is_some_and(|deadline| self.platform.now() + SHORTEST_TRY > deadline) {
-            return Err(StoreError::Call {
-                operation,
-                stop: StopReason::Deadline,
-                source: "it was not tried".into(),
-            });
-        }
-        let (mut faults, mut conflicts) = (0, 0);
+        let (mut faults, mut conflicts, mut last_error) = (0, 0, None);
         loop {
+            let connection = self.connections.acquire().await;
+            if self.deadline.is_some_and(|deadline| self.platform.now() + SHORTEST_TRY > deadline) {
+                let source = last_error.unwrap_or_else(|| "it was not tried".into());
+                return Err(StoreError::Call { operation, stop: StopReason::Deadline, source });
+            }
             // The SDK's futures run to kilobytes; boxed, they do not swell every caller's.
             let failure = match Box::pin(call()).await {
                 Ok(done) => return Ok(done),
@@ -110,11 +107,13 @@ impl Retrier {
                     self.wait(self.backoff, &mut faults).await
                 }
             };
-            waited.map_err(|stop| match failure.class {
-                ErrorClass::Conflict if stop != StopReason::Shutdown => StoreError::Contended(operation),
-                _ => StoreError::Call { operation, stop, source: failure.source },
-            })?;
-            connection = self.connections.acquire().await;
+            match (waited, failure.class) {
+                (Ok(()), _) => last_error = Some(failure.source),
+                (Err(stop), ErrorClass::Conflict) if stop != StopReason::Shutdown => {
+                    return Err(StoreError::Contended(operation));
+                }
+                (Err(stop), _) => return Err(StoreError::Call { operation, stop, source: failure.source }),
+            }
         }
     }
 

@@ -8,13 +8,16 @@ mod record;
 mod run;
 mod send;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
+use parking_lot::Mutex;
 use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::delivery::record::CallDetails;
 use postroom_core::delivery::schedule::RetrySchedule;
 use postroom_core::delivery::verdict::Verdict;
+use postroom_core::ids::MembershipId;
 use postroom_core::member::Member;
 use postroom_runtime::metrics::Metric;
 use postroom_store::StoreError;
@@ -27,8 +30,9 @@ pub use self::record::{AttemptResult, Recorder};
 pub use self::run::Run;
 pub use self::send::Sender;
 
-/// This many 401s for one post are more likely a throttled burst of fetches of our keys than so many broken members.
-const MANY_UNVERIFIED: u32 = 4;
+/// A 401 from this many members, for one post or in one batch, is more likely a throttled burst of fetches
+/// of our keys than so many broken members.
+const MANY_UNVERIFIED: usize = 4;
 
 /// How far apart their retries are, so that they make no second burst.
 const SPREAD: Duration = Duration::from_secs(1);
@@ -40,6 +44,8 @@ pub struct Attempts<'a> {
     pub recorder: Recorder<'a>,
     pub schedule: &'a RetrySchedule,
     pub run: &'a Run,
+    /// The members that have answered a first attempt of this batch with 401.
+    pub unverified_in_batch: &'a Mutex<BTreeSet<MembershipId>>,
 }
 
 /// What came of one attempt.
@@ -66,7 +72,9 @@ impl Attempts<'_> {
     pub async fn make_all(&self, members: &[Member]) -> Vec<Result<Attempted, StoreError>> {
         let attempts = join_all(members.iter().map(|member| self.make(member))).await;
         let job = self.recorder.job;
-        let were_many = job.attempt == 1 && self.recorder.recent.unverified(&job.post.id) >= MANY_UNVERIFIED;
+        let unverified =
+            self.recorder.recent.unverified(&job.post.id).max(self.unverified_in_batch.lock().len());
+        let were_many = job.attempt == 1 && unverified >= MANY_UNVERIFIED;
         let is_in_doubt = (were_many || job.marks.doubted) && self.schedule.has_wait_after(job.attempt);
         let (mut results, mut wait) =
             (Vec::with_capacity(members.len()), self.schedule.wait_after(job.attempt));
@@ -93,7 +101,7 @@ impl Attempts<'_> {
     async fn make(&self, member: &Member) -> Progress {
         // The request is prepared once the member's turn has come, so that its timestamp is fresh.
         let host = member.address().host();
-        let slot = match self.sender.wait_for_slot(&host, self.run).await {
+        let slot = match self.sender.wait_for_slot(&host, &member.membership, self.run).await {
             Ok(slot) => slot,
             Err(not_sent) => return Progress::Done(Ok(not_sent.into())),
         };
@@ -116,6 +124,7 @@ impl Attempts<'_> {
         if let Verdict::Unverified(_) = verdict {
             if self.recorder.job.attempt == 1 {
                 self.recorder.recent.add_unverified(&self.recorder.job.post.id);
+                self.unverified_in_batch.lock().insert(member.membership.clone());
             }
             return Progress::Unverified(answered(self.outgoing.rule_out_own_fault(verdict).await));
         }

@@ -59,8 +59,8 @@ impl Recorder<'_> {
         };
         let result = match answered.verdict {
             Verdict::Delivered => {
-                self.recent.add_success(&member.membership);
-                if member.consecutive_perm_failures > 0 {
+                // Another job of this batch may have counted a failure since the member was read.
+                if self.recent.add_success(&member.membership) || member.consecutive_perm_failures > 0 {
                     Box::pin(self.reset_counter(member)).await?;
                 }
                 AttemptResult::Ended(Outcome::Delivered)
@@ -100,6 +100,7 @@ impl Recorder<'_> {
         let counted = self.table.count_failure(post, member, why, grace, self.notices).await?;
         match counted {
             CountResult::To(failures) => {
+                self.recent.add_counted(&member.membership);
                 tracing::info!(room = %post.room, post = %post.id, member = %member.key, failures, "failure counted")
             }
             CountResult::Removed => self.report_removal(member, why),

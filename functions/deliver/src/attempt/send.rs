@@ -8,6 +8,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use postroom_core::delivery::outcome::Fault;
 use postroom_core::health::SLOW_CALL;
+use postroom_core::ids::MembershipId;
 use postroom_core::time::Timestamp;
 use postroom_outbound::{CallLimiter, CallPermit, HttpClient, MAX_CALLS, Request, Response};
 use postroom_runtime::platform::Platform;
@@ -41,7 +42,7 @@ struct SlowHost {
 pub struct Slot<'a> {
     pub started: Timestamp,
     host: &'a str,
-    _permit: CallPermit,
+    _permits: (CallPermit, Option<CallPermit>),
 }
 
 pub struct Call {
@@ -69,10 +70,24 @@ impl Sender {
     }
 
     /// The error says why no call is to be made.
-    pub async fn wait_for_slot<'a>(&self, host: &'a str, run: &Run) -> Result<Slot<'a>, AttemptResult> {
+    pub async fn wait_for_slot<'a>(
+        &self,
+        host: &'a str,
+        member: &MembershipId,
+        run: &Run,
+    ) -> Result<Slot<'a>, AttemptResult> {
+        // A member that is catching up has just been in trouble, and has a limit of its own.
+        let (mut own_permit, mut is_proven) = (None, false);
+        if !run.is_for_one_member() {
+            let asked = self.platform.now();
+            is_proven = self.proven_hosts.lock().contains(host);
+            own_permit = Some(self.limiter.acquire_for_member(member.as_str(), is_proven).await);
+            // Waiting behind its own slow calls says nothing about the host's other members.
+            if self.slow_hosts.lock().peek(host).is_some_and(|slow| slow.ended > asked) {
+                return Err(AttemptResult::SlowHost);
+            }
+        }
         let asked = self.platform.now();
-        // A member that is catching up has just been in trouble.
-        let is_proven = !run.is_for_one_member() && self.proven_hosts.lock().contains(host);
         let permit = self.limiter.acquire(host, is_proven).await;
         let started = self.platform.now();
         if self.is_behind_slow_calls(host, asked, run) {
@@ -80,7 +95,7 @@ impl Sender {
         } else if !run.may_start_call(started) || self.platform.shutdown.is_cancelled() {
             Err(AttemptResult::OutOfTime)
         } else {
-            Ok(Slot { started, host, _permit: permit })
+            Ok(Slot { started, host, _permits: (permit, own_permit) })
         }
     }
 

@@ -113,9 +113,9 @@ impl<'a> Step<'a> {
     }
 
     fn after_failed_probe(&self, down: &Down, failure: Option<&TransientFailure>) -> Down {
-        let last_call = failure.map_or(self.invocation.now(), |failure| failure.at);
-        let not_before = failure.and_then(TransientFailure::asked_wait).map(|wait| last_call + wait);
-        Down { probes: down.probes.saturating_add(1), last_call, not_before, cursor: None }
+        let last_called_at = failure.map_or(self.invocation.now(), |failure| failure.at);
+        let not_before = failure.and_then(TransientFailure::asked_wait).map(|wait| last_called_at + wait);
+        Down { probes: down.probes.saturating_add(1), last_called_at, not_before, cursor: None }
     }
 
     /// Calls the member with each post that there is time for. Returns the results, and its health after them.

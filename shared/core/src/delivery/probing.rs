@@ -56,7 +56,7 @@ pub enum Pick {
 impl Down {
     /// When the next probe is due if nothing brings it forward.
     pub fn next_probe(&self, schedule: &RetrySchedule) -> Timestamp {
-        let scheduled = self.last_call + schedule.wait_after(self.probes.saturating_add(1));
+        let scheduled = self.last_called_at + schedule.wait_after(self.probes.saturating_add(1));
         scheduled.max(self.not_before.unwrap_or(scheduled))
     }
 
@@ -73,7 +73,7 @@ impl Health {
     /// A new post brings the probe forward, but the longer a member has been down, the less.
     fn probe_for_new_post(&self, schedule: &RetrySchedule, now: Timestamp) -> Timestamp {
         let (Some(failing), Some(down)) = (&self.failing, self.down()) else { return now };
-        let soonest = down.last_call + MINUTE.max(down.last_call.since(failing.since) / 10);
+        let soonest = down.last_called_at + MINUTE.max(down.last_called_at.since(failing.since) / 10);
         soonest.max(down.not_before.unwrap_or(now)).max(now).min(self.scheduled_probe(schedule, now))
     }
 
@@ -179,8 +179,8 @@ mod tests {
     }
 
     /// Down from minute 0, with its ninth probe just failed.
-    fn down_until(last_call: Timestamp, not_before: Option<Timestamp>) -> Health {
-        let down = Some(Down { probes: 9, last_call, not_before, cursor: None });
+    fn down_until(last_called_at: Timestamp, not_before: Option<Timestamp>) -> Health {
+        let down = Some(Down { probes: 9, last_called_at, not_before, cursor: None });
         let failing = Failing {
             since: minutes(0),
             last: Reason::OutOfTime,
@@ -194,11 +194,12 @@ mod tests {
     #[test]
     fn a_new_post_keeps_probes_a_minute_or_a_tenth_of_the_outage_apart_and_never_delays_one() {
         let schedule = RetrySchedule::default();
-        for (last_call, asked, due) in
+        for (last_called_at, asked, due) in
             [(5, None, 6), (100, None, 110), (1_000, None, 1_030), (5, Some(50), 50)]
         {
-            let mut health = down_until(minutes(last_call), asked.map(minutes));
-            let probe = health.request_probe(Prompting::Post, caller("job", &schedule, minutes(last_call)));
+            let mut health = down_until(minutes(last_called_at), asked.map(minutes));
+            let probe =
+                health.request_probe(Prompting::Post, caller("job", &schedule, minutes(last_called_at)));
             assert_eq!(probe.unwrap().at, minutes(due));
         }
     }

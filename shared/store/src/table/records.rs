@@ -71,7 +71,7 @@ impl Table {
         let sort_keys = SortKeys::StartingWith(keys::RECORD_PREFIX.to_owned());
         let query = Query { sort_keys, ..Query::of(keys::about_post(room, post)) };
         let mut records: Vec<JobRecord> = self.all(query).await?;
-        records.sort_by_key(in_order);
+        records.sort_by_key(chronological_key);
         Ok(records)
     }
 
@@ -140,13 +140,13 @@ impl Table {
             named.extend(page.iter().flat_map(JobRecord::outcomes).map(|(member, _)| member.clone()));
             records.extend(page);
         }
-        records.sort_by_key(in_order);
+        records.sort_by_key(chronological_key);
         Ok(records)
     }
 }
 
 /// Within one millisecond, the record that held a post comes before that of its call.
-fn in_order(record: &JobRecord) -> impl Ord + use<> {
+fn chronological_key(record: &JobRecord) -> impl Ord + use<> {
     (
         record.finished_at,
         record.attempt,
