@@ -137,6 +137,7 @@ Resources:
 
   # ---- Queues. Visibility is six times deliver's time-out. ----
 
+  # The prompt lane, which also has ordinary retries.
   JobQueue:
     Type: AWS::SQS::Queue
     Properties:
@@ -144,6 +145,7 @@ Resources:
       MessageRetentionPeriod: 604800
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadJobQueue.Arn, maxReceiveCount: 5}
 
+  # The slow lane. Another name would replace the queue.
   RetryQueue:
     Type: AWS::SQS::Queue
     Properties:

@@ -12,7 +12,7 @@ use crate::commands::{
     bans, chat, deliveries, demo, dev, doctor, erase, export, import, keys, listen, members, portal, posts,
     publish, redrive, replay, rooms, samples, status, tokens,
 };
-use crate::operator::{Access, Operator};
+use crate::operator::{Intent, Operator};
 use crate::words;
 
 /// Signed fan-out over HTTP, to webhooks and Posta members, on AWS Lambda.
@@ -112,37 +112,37 @@ impl Cli {
             Command::Publish(on) => on.args.run(on.common).await,
             Command::Listen(args) => args.run().await,
             Command::Tokens(OnStack { args: Group { command }, common }) => {
-                let operator = open(common, command.access()).await?;
+                let operator = open(common, command.intent()).await?;
                 command.run(&operator).await
             }
             Command::Rooms(OnStack { args: Group { command }, common }) => {
-                let operator = open(common, command.access()).await?;
+                let operator = open(common, command.intent()).await?;
                 command.run(&operator).await
             }
             Command::Members(OnStack { args: Group { command }, common }) => {
-                let operator = open(common, command.access()).await?;
+                let operator = open(common, command.intent()).await?;
                 command.run(&operator).await
             }
             Command::Posts(OnStack { args: Group { command }, common }) => {
-                let operator = open(common, command.access()).await?;
+                let operator = open(common, command.intent()).await?;
                 command.run(&operator).await
             }
             Command::Keys(OnStack { args: Group { command }, common }) => {
-                let operator = open(common, command.access()).await?;
+                let operator = open(common, command.intent()).await?;
                 command.run(&operator).await
             }
-            Command::Portal(on) => on.args.run(&open(on.common, Access::Write).await?).await,
-            Command::Ban(on) => on.args.run(&open(on.common, Access::Write).await?).await,
-            Command::Unban(on) => on.args.unban(&open(on.common, Access::Write).await?).await,
-            Command::Bans(on) => on.args.run(&open(on.common, Access::Read).await?).await,
-            Command::Deliveries(on) => deliveries::run(&on.args, &open(on.common, Access::Read).await?).await,
-            Command::Erase(on) => erase::run(&on.args, &open(on.common, Access::Write).await?).await,
-            Command::Export(on) => on.args.run(&open(on.common, Access::Read).await?).await,
-            Command::Import(on) => on.args.run(&open(on.common, Access::Write).await?).await,
-            Command::Replay(on) => replay::run(&on.args, &open(on.common, Access::Write).await?).await,
-            Command::Redrive(on) => on.args.run(&open(on.common, Access::Write).await?).await,
-            Command::Status(common) => status::run(&open(common, Access::Read).await?).await,
-            Command::Doctor(common) => doctor::run(&open(common, Access::Read).await?).await,
+            Command::Portal(on) => on.args.run(&open(on.common, Intent::Write).await?).await,
+            Command::Ban(on) => on.args.run(&open(on.common, Intent::Write).await?).await,
+            Command::Unban(on) => on.args.unban(&open(on.common, Intent::Write).await?).await,
+            Command::Bans(on) => on.args.run(&open(on.common, Intent::Read).await?).await,
+            Command::Deliveries(on) => deliveries::run(&on.args, &open(on.common, Intent::Read).await?).await,
+            Command::Erase(on) => erase::run(&on.args, &open(on.common, Intent::Write).await?).await,
+            Command::Export(on) => on.args.run(&open(on.common, Intent::Read).await?).await,
+            Command::Import(on) => on.args.run(&open(on.common, Intent::Write).await?).await,
+            Command::Replay(on) => replay::run(&on.args, &open(on.common, Intent::Write).await?).await,
+            Command::Redrive(on) => on.args.run(&open(on.common, Intent::Write).await?).await,
+            Command::Status(common) => status::run(&open(common, Intent::Read).await?).await,
+            Command::Doctor(common) => doctor::run(&open(common, Intent::Read).await?).await,
             Command::Samples(args) => args.run().await,
             Command::Bench(args) => args.run().await,
             Command::Completions { shell } => {

@@ -14,6 +14,7 @@ pub fn for_error(error: &Error) -> Option<String> {
     Some(match error {
         Error::NoSuchRoom(_) => "`postroom rooms list` shows the rooms".to_owned(),
         Error::RoomExists(_) => "change it with `rooms update`".to_owned(),
+        Error::NameTaken(_) => "give this one another name with --as".to_owned(),
         Error::NoSuchMember(room, _) => format!("`postroom members list {room}` shows them"),
         Error::AlreadyMember(_) => "change it with `members update`".to_owned(),
         Error::NoSuchToken(_) => "`postroom tokens list` shows the tokens".to_owned(),

@@ -354,7 +354,7 @@ async fn stored_items_and_messages_still_work() {
         world
             .stack
             .ops
-            .restore(&room, &url("https://lost.example.net").into(), CatchUp::No)
+            .restore(&room, &url("https://lost.example.net").into(), CatchUp::No, &())
             .await
             .unwrap()
             .restored

@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use postroom_core::ban::BanTarget;
 use postroom_core::posta::payload::PayloadJson;
-use postroom_core::task::{KEEP_SETTLES_IN, Task};
+use postroom_core::task::{ROOM_CHANGE_DELAY, Task};
 use postroom_core::time::DAY;
 use postroom_ops::Ops;
 use postroom_ops::room_settings::RoomSettings;
@@ -163,7 +163,7 @@ async fn a_post_that_was_being_stored_all_through_a_change_of_keep_gets_the_new_
         world.clock.set_sleeps(Sleeps::AreSkipped);
         start_keep(&world, "forever").await;
         world.stack.ops.finish_task(&world.room, &KEEP, &()).await.unwrap();
-        assert!(world.clock.take_sleeps().contains(&KEEP_SETTLES_IN));
+        assert!(world.clock.take_sleeps().contains(&ROOM_CHANGE_DELAY));
         world.clock.advance(seconds(1));
     })
     .await;

@@ -1,6 +1,5 @@
 //! A stack with 10,000 rooms.
 
-use aws_sdk_dynamodb::types::{PutRequest, WriteRequest};
 use serde_json::{Value, json};
 
 use crate::harness::World;
@@ -14,21 +13,9 @@ async fn add_rooms(world: &World, numbers: std::ops::Range<usize>) {
         let key = world.stack.secret.room_key(&name.parse().unwrap(), &room.keys[0].id).unwrap().public_key();
         (item["sk"], item["name"]) = (json!({"S": name}), json!({"S": name}));
         item["keys"]["L"][0]["M"]["public_key"] = json!({"S": key});
-        let item: serde_dynamo::Item = serde_json::from_value(item).unwrap();
-        WriteRequest::builder()
-            .put_request(PutRequest::builder().set_item(Some(item.into())).build().unwrap())
-            .build()
+        item
     };
-    let client = world.stack.aws.dynamodb();
-    for batch in Vec::from_iter(numbers).chunks(25) {
-        let writes = batch.iter().copied().map(copy).collect();
-        client
-            .batch_write_item()
-            .request_items(world.stack.setting("POSTROOM_TABLE"), writes)
-            .send()
-            .await
-            .unwrap();
-    }
+    world.stack.put_items(numbers.map(copy)).await;
 }
 
 /// What starting the functions, publishing, and a page of rooms ask of the table.

@@ -2,10 +2,11 @@
 
 use postroom_core::ids::PostId;
 use postroom_core::posta::payload::PayloadJson;
+use postroom_ops::members::restore::CatchUp;
 use postroom_stack::Function;
 use serde_json::{Value, json};
 
-use crate::harness::{Peer, World, seconds, url};
+use crate::harness::{Peer, Reply, World, seconds, url};
 
 /// Bob takes "before", is removed for "1", "2" and "3", and misses "gap", whose id is returned.
 async fn bob_is_removed() -> (World, Peer, Peer, PostId) {
@@ -19,6 +20,11 @@ async fn bob_is_removed() -> (World, Peer, Peer, PostId) {
     let gap = world.broadcast(&alice, "gap").await;
     world.clock.advance(seconds(120));
     (world, alice, bob, gap)
+}
+
+/// By the world's clock, which may be hours ahead of a command's.
+async fn catch_up(world: &World, peer: &Peer) {
+    world.stack.ops.restore(&world.stored_room().await, &peer.key(), CatchUp::Yes, &()).await.unwrap();
 }
 
 async fn new_texts(world: &World, peer: &Peer) -> Vec<String> {
@@ -78,6 +84,93 @@ async fn catching_up_sends_the_posts_that_failed_and_those_posted_since_also_to_
         assert_eq!((&restored[0]["restored"], &restored[0]["queued"]), (&json!(!has_rejoined), &json!(4)));
         assert_eq!(new_texts(&world, &bob).await, ["1", "2", "3", "gap"]);
     }
+}
+
+#[tokio::test]
+async fn catching_up_sends_a_post_whose_retries_the_removal_ended() {
+    let world = World::new().await;
+    let [alice, bob] = world.members(["alice", "bob"]).await;
+    bob.answer_next([
+        Reply::header(500, "retry-after", "1800"),
+        204.into(),
+        404.into(),
+        404.into(),
+        404.into(),
+    ]);
+    for text in ["retried", "taken", "1", "2", "3"] {
+        world.say(&alice, text).await;
+        world.pass(seconds(120)).await;
+    }
+    catch_up(&world, &bob).await;
+    assert_eq!(new_texts(&world, &bob).await, ["1", "2", "3", "retried"]);
+}
+
+#[tokio::test]
+async fn catching_up_covers_an_earlier_removal_unless_the_member_has_left_since() {
+    for has_left in [false, true] {
+        let (world, alice, bob, _) = bob_is_removed().await;
+        world.join(&bob).await;
+        if has_left {
+            world.leave(&bob).await;
+            world.join(&bob).await;
+        }
+        world.clock.advance(seconds(7_200));
+        bob.answer_next([404, 404, 404]);
+        for text in ["4", "5", "6"] {
+            world.broadcast(&alice, text).await;
+        }
+        catch_up(&world, &bob).await;
+        let missed: &[&str] =
+            if has_left { &["4", "5", "6"] } else { &["1", "2", "3", "4", "5", "6", "gap"] };
+        assert_eq!(new_texts(&world, &bob).await, missed);
+    }
+}
+
+#[tokio::test]
+async fn ctrl_c_during_catching_up_gives_the_command_that_sends_the_rest() {
+    let (world, _, bob, _) = bob_is_removed().await;
+    let restore = ["members", "restore", "feedback", "bob.example.net", "--catch-up"];
+    let error = world
+        .interrupt(&restore, |operation, body| operation == "Query" && body.to_string().contains("job#"))
+        .await;
+    let advice = error.split_once("`postroom ").and_then(|(_, rest)| rest.split_once('`')).expect(&error).0;
+    world.run(advice).await.text();
+    assert_eq!(new_texts(&world, &bob).await, ["1", "2", "3", "before", "gap"]);
+}
+
+#[tokio::test]
+async fn members_show_finds_the_posts_of_a_member_that_gets_few_of_the_rooms() {
+    let world = World::new().await;
+    let hook = world.endpoint_with("feedback", "hook", json!({"types": ["rare"]})).await;
+    let rare = world.publish("rare", 0).await;
+    for number in 0..12 {
+        world.clock.advance(seconds(1));
+        world.publish("common", number).await;
+    }
+    world.settle().await;
+    let shown = world.cli_json(&["members", "show", "feedback", &hook.id]).await;
+    assert_eq!((&shown["posts"][0]["id"], &shown["last_answer"]), (&json!(rare), &json!("it took the post")));
+}
+
+#[tokio::test]
+async fn a_long_backlog_is_counted_only_so_far_and_says_so() {
+    let world = World::new().await;
+    let hook = world.endpoint("hook").await;
+    world.api(&format!("PATCH {}", hook.path), json!({"paused": true})).await.json_of(200);
+    world.publish("a", 1).await;
+    world.settle().await;
+    let is_waiting = |item: &Value| item["pk"]["S"].as_str().unwrap().starts_with("health#feedback#");
+    let entry = world.stack.items().await.into_iter().find(is_waiting).unwrap();
+    let copy = |number: usize| {
+        let mut item = entry.clone();
+        item["sk"] = json!({"S": format!("{}{number}", entry["sk"]["S"].as_str().unwrap())});
+        item
+    };
+    world.stack.put_items((0..10_000).map(copy)).await;
+
+    assert_eq!(world.api_get(&hook.path).await["waiting"], 10_000);
+    assert_eq!(world.api_get("/rooms/feedback/members").await["items"][0]["waiting"], 1_000);
+    assert!(world.run("status").await.text().contains("over 10000 posts waiting"));
 }
 
 #[tokio::test]

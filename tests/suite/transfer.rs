@@ -85,7 +85,9 @@ async fn secrets_are_left_out_unless_they_are_asked_for() {
 async fn a_file_that_is_damaged_or_would_meet_another_room_imports_nothing() {
     let ((old, _), new) = (lived_in().await, World::new().await);
     let (export, before) = (old.run("export feedback").await.text(), new.stack.items().await);
-    import(&new, &export, &[]).await.assert_fails_with("exists already");
+    import(&new, &export, &[])
+        .await
+        .assert_fails_with("exists already; give this one another name with --as");
     for (damaged, cause) in [
         (export.replace("{\"kind\":\"end\"}\n", ""), "cut short"),
         (export[..export.len() - 30].to_owned(), "line 10"),

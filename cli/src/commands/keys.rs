@@ -5,7 +5,7 @@ use clap::Subcommand;
 use postroom_ops::keys::KeyDetails;
 
 use crate::args::RoomArg;
-use crate::operator::{Access, Operator};
+use crate::operator::{Intent, Operator};
 use crate::output::Row;
 
 #[derive(Debug, Subcommand)]
@@ -27,8 +27,8 @@ impl Row for KeyDetails {
 }
 
 impl Command {
-    pub fn access(&self) -> Access {
-        if matches!(self, Self::List { .. }) { Access::Read } else { Access::Write }
+    pub fn intent(&self) -> Intent {
+        if matches!(self, Self::List { .. }) { Intent::Read } else { Intent::Write }
     }
 
     pub async fn run(self, operator: &Operator) -> Result<()> {

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::args::{PostArg, RoomArg, past_time, typed_url};
 use crate::hints::RUN_IT_AGAIN;
-use crate::operator::{Access, Operator, interruptible};
+use crate::operator::{Intent, Operator, interruptible};
 use crate::output::{ProgressBars, Row, count, excerpt, note};
 
 #[derive(Debug, Subcommand)]
@@ -77,8 +77,8 @@ impl Row for PostDetails {
 }
 
 impl Command {
-    pub fn access(&self) -> Access {
-        if matches!(self, Self::List(_)) { Access::Read } else { Access::Write }
+    pub fn intent(&self) -> Intent {
+        if matches!(self, Self::List(_)) { Intent::Read } else { Intent::Write }
     }
 
     pub async fn run(self, operator: &Operator) -> Result<()> {

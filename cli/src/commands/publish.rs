@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::args::{Common, RoomArg};
 use crate::http::{posting_client, system_tls};
-use crate::operator::{Access, Operator};
+use crate::operator::{Intent, Operator};
 use crate::output::{Output, note};
 
 const TOKEN_SETTING: &str = "POSTROOM_TOKEN";
@@ -68,7 +68,7 @@ impl Publish {
                 }
                 (Some(token), None) => {
                     let operator =
-                        Operator::open(common, Access::Read).await.context("give the room's whole URL")?;
+                        Operator::open(common, Intent::Read).await.context("give the room's whole URL")?;
                     send(&self.room.name.url_under(&operator.config.base_url), &token, &key, body, &platform)
                         .await?
                 }
@@ -78,7 +78,7 @@ impl Publish {
                             "{TOKEN_SETTING} is not set, and without a token the stack itself must be at hand"
                         )
                     };
-                    let operator = Operator::open(common, Access::Write).await.with_context(no_token)?;
+                    let operator = Operator::open(common, Intent::Write).await.with_context(no_token)?;
                     let room = operator.room(&self.room).await.with_context(no_token)?;
                     Published { id: operator.ops.publish(&room, publication).await?.to_string() }
                 }

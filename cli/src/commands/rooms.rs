@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::args::RoomArg;
 use crate::hints;
-use crate::operator::{Access, Operator, interruptible};
+use crate::operator::{Intent, Operator, interruptible};
 use crate::output::{self, ProgressBars, Row};
 
 #[derive(Debug, Subcommand)]
@@ -108,8 +108,8 @@ impl Row for RoomDetails {
 }
 
 impl Command {
-    pub fn access(&self) -> Access {
-        if matches!(self, Self::List | Self::Show { .. }) { Access::Read } else { Access::Write }
+    pub fn intent(&self) -> Intent {
+        if matches!(self, Self::List | Self::Show { .. }) { Intent::Read } else { Intent::Write }
     }
 
     pub async fn run(self, operator: &Operator) -> Result<()> {
@@ -163,7 +163,7 @@ async fn delete(operator: &Operator, room: &RoomArg) -> Result<()> {
         operator.ops.delete_room(&room.name).await?;
     }
     let room = operator.ops.room_even_if_deleted(&room.name).await?;
-    interruptible(operator.ops.delete_strays(&room, &ProgressBars::default()))
+    interruptible(operator.ops.delete_leftovers(&room, &ProgressBars::default()))
         .await
         .with_context(|| hints::for_unfinished(&room.name, &Task::Delete))?;
     operator.finish(&room.name, &Task::Delete).await?;

@@ -57,8 +57,9 @@ fn print(Status { queues, dead_letters, rooms }: &Status) -> Result<()> {
             [State::Failing, State::Held, State::Paused].map(in_state).join(", ")
         };
         let waiting = count(troubled.iter().map(|member| member.waiting).sum(), "post");
+        let over = if troubled.iter().any(|member| member.more_are_waiting) { "over " } else { "" };
         say("")?;
-        say(&format!("{room}: {}, {states}; {waiting} waiting.", count(*members as usize, "member")))?;
+        say(&format!("{room}: {}, {states}; {over}{waiting} waiting.", count(*members as usize, "member")))?;
         for task in unfinished {
             say(&format!("Unfinished: {}.", hints::for_unfinished(room, task)))?;
         }

@@ -10,7 +10,7 @@ use postroom_ops::room_settings::Title;
 use postroom_ops::tokens::{CreatedToken, NewToken, TokenDetails};
 
 use crate::args::{RoomArg, duration};
-use crate::operator::{Access, Operator};
+use crate::operator::{Intent, Operator};
 use crate::output::{self, Row, note};
 
 #[derive(Debug, Subcommand)]
@@ -55,8 +55,8 @@ impl Row for TokenDetails {
 }
 
 impl Command {
-    pub fn access(&self) -> Access {
-        if matches!(self, Self::List) { Access::Read } else { Access::Write }
+    pub fn intent(&self) -> Intent {
+        if matches!(self, Self::List) { Intent::Read } else { Intent::Write }
     }
 
     pub async fn run(self, operator: &Operator) -> Result<()> {

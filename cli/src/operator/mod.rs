@@ -14,7 +14,7 @@ use postroom_core::post::Post;
 use postroom_core::room::Room;
 use postroom_core::task::Task;
 use postroom_ops::redrive::FailedBatches;
-use postroom_ops::tasks::WorkDone;
+use postroom_ops::tasks::TaskProgress;
 use postroom_ops::{Config, Ops};
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
@@ -30,7 +30,7 @@ use crate::output::{self, Output, ProgressBars};
 use crate::{hints, terminal_log};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum Intent {
     Read,
     /// A deployed stack's functions are first asked which formats they read.
     Write,
@@ -47,7 +47,7 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub async fn open(common: Common, access: Access) -> Result<Self> {
+    pub async fn open(common: Common, intent: Intent) -> Result<Self> {
         terminal_log::start_quietly(tracing::Level::WARN)?;
         let out = Output { json: common.json, yes: common.yes };
         let dir = DataDir::new(common.data_dir.as_deref().unwrap_or(Path::new(DEFAULT_DATA_DIR)))?;
@@ -72,9 +72,9 @@ impl Operator {
         }
         let Some(selection) = deployed::StackSelection::of(common)? else { return local };
         let (aws, deployment) = selection.connect(&Platform::system(NoMetrics)).await?;
-        let formats = match access {
-            Access::Read => deployment.formats()?,
-            Access::Write => functions::common_formats(&deployment).await?,
+        let formats = match intent {
+            Intent::Read => deployment.formats()?,
+            Intent::Write => functions::common_formats(&deployment).await?,
         };
         let (config, bucket) = (
             Config::from_settings(&deployment.settings()?)?,
@@ -153,7 +153,7 @@ impl Operator {
     }
 
     /// Runs a long operation to its end. If Ctrl-C or an error stops it, says how to take it up again.
-    pub async fn finish(&self, room: &RoomName, task: &Task) -> Result<WorkDone> {
+    pub async fn finish(&self, room: &RoomName, task: &Task) -> Result<TaskProgress> {
         let progress = ProgressBars::default();
         interruptible(self.ops.finish_task(room, task, &progress))
             .await

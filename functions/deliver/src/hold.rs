@@ -7,7 +7,7 @@ use postroom_core::delivery::backlog::Waiting;
 use postroom_core::delivery::job::{Job, Recipient};
 use postroom_core::delivery::message::ProbeJob;
 use postroom_core::delivery::outcome::Outcome;
-use postroom_core::delivery::probing::{Caller, Prompting};
+use postroom_core::delivery::probing::{Caller, ProbeReason};
 use postroom_core::delivery::record::JobRecord;
 use postroom_core::health::Health;
 use postroom_core::member::Member;
@@ -24,7 +24,7 @@ pub async fn add_to_backlogs(
     members: &[Recipient],
 ) -> Result<(), StoreError> {
     write_entries(invocation, room, job, members).await?;
-    request_probes(invocation, room, members, Prompting::Post, job.id.as_str()).await
+    request_probes(invocation, room, members, ProbeReason::Post, job.id.as_str()).await
 }
 
 /// The first half of [`add_to_backlogs`]. The caller must go on with [`request_probes_as_read`].
@@ -59,7 +59,7 @@ pub async fn request_probes_as_read(
         members.iter().filter(|member| troubled.iter().all(|read| read.key != member.key)).cloned(),
     );
     troubled.extend(invocation.table.current_members(&room.name, &others).await?.readable);
-    request_probes_of(invocation, room, troubled, Prompting::Post, job.id.as_str()).await
+    request_probes_of(invocation, room, troubled, ProbeReason::Post, job.id.as_str()).await
 }
 
 /// For a job that was done before. A twin of it may have written the record, whatever that says,
@@ -80,7 +80,7 @@ pub async fn request_probes_again(
             waiting.push(Recipient::from(&member));
         }
     }
-    request_probes(invocation, room, &waiting, Prompting::Post, job.id.as_str()).await
+    request_probes(invocation, room, &waiting, ProbeReason::Post, job.id.as_str()).await
 }
 
 pub async fn mark_slow_host(
@@ -97,7 +97,7 @@ pub async fn request_probes(
     invocation: &Invocation<'_>,
     room: &Room,
     members: &[Recipient],
-    why: Prompting,
+    why: ProbeReason,
     caller_id: &str,
 ) -> Result<(), StoreError> {
     let members = invocation.table.current_members(&room.name, members).await?.readable;
@@ -108,7 +108,7 @@ async fn request_probes_of(
     invocation: &Invocation<'_>,
     room: &Room,
     mut members: Vec<Member>,
-    why: Prompting,
+    why: ProbeReason,
     caller_id: &str,
 ) -> Result<(), StoreError> {
     if members.is_empty() {

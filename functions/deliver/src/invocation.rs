@@ -16,7 +16,7 @@ use postroom_core::notice::NoticeTarget;
 use postroom_core::post::Post;
 use postroom_core::posta::keys::CryptoError;
 use postroom_core::room::Room;
-use postroom_core::task::KEEP_SETTLES_IN;
+use postroom_core::task::ROOM_CHANGE_DELAY;
 use postroom_core::time::Timestamp;
 use postroom_runtime::metrics::Metric;
 use postroom_store::{JobQueues, Members, StoreError, Table};
@@ -78,7 +78,8 @@ impl<'a> Invocation<'a> {
     /// A deletion waits a moment for work that is under way. Work that has taken longer must look for itself,
     /// or it would leave items behind.
     pub async fn has_been_deleted(&self, room: &Room) -> Result<bool, StoreError> {
-        Ok(self.now().since(self.started) >= KEEP_SETTLES_IN && self.table.room(&room.name).await?.is_none())
+        Ok(self.now().since(self.started) >= ROOM_CHANGE_DELAY
+            && self.table.room(&room.name).await?.is_none())
     }
 
     pub fn policy(&self, room: &Room) -> HoldPolicy<'a> {

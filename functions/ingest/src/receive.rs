@@ -8,7 +8,7 @@ use postroom_core::posta::envelope::{Envelope, VerifiedEnvelope, signature_from}
 use postroom_core::posta::payload::Payload;
 use postroom_core::posta::refusal::{Code, Refusal};
 use postroom_core::room::{Access, Room, RoomLimits};
-use postroom_core::task::KEEP_SETTLES_IN;
+use postroom_core::task::ROOM_CHANGE_DELAY;
 use postroom_core::time::Timestamp;
 use postroom_runtime::logs::Causes;
 use postroom_runtime::metrics::Metric;
@@ -81,7 +81,7 @@ impl Ingest {
         post: &PostRef,
         table: &Table,
     ) {
-        if self.platform.now().since(read_at) < KEEP_SETTLES_IN {
+        if self.platform.now().since(read_at) < ROOM_CHANGE_DELAY {
             return;
         }
         let extended = async {

@@ -9,7 +9,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use postroom_core::ids::{RoomName, digest};
 use postroom_core::room::{ROOM_FRESH_FOR, Room};
-use postroom_core::task::KEEP_SETTLES_IN;
+use postroom_core::task::ROOM_CHANGE_DELAY;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::clock::Clock;
@@ -80,7 +80,7 @@ impl RoomCache {
             .rooms
             .lock()
             .get(name)
-            .filter(|served| now.since(served.read_at) < KEEP_SETTLES_IN / 2)
+            .filter(|served| now.since(served.read_at) < ROOM_CHANGE_DELAY / 2)
             .cloned();
         match cached {
             Some(served) => Ok(Some(served)),

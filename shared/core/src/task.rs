@@ -10,7 +10,7 @@ use crate::ban::Domain;
 /// Ingest reads a room and then stores a post with that room's expiry. A change of `keep`, or a deletion, waits
 /// this long before it looks at the posts, and ingest checks any post that took longer to store.
 /// So no post slips through with the old expiry.
-pub const KEEP_SETTLES_IN: Duration = Duration::from_secs(1);
+pub const ROOM_CHANGE_DELAY: Duration = Duration::from_secs(1);
 
 /// Work that has been started on a room and is not finished.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

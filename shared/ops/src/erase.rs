@@ -1,10 +1,9 @@
-//! Erasing one member, and what deleting a room needs beyond its task. Both can be stopped and done again.
+//! Erasing one member. It can be stopped and done again.
 
 use futures::TryStreamExt;
 use postroom_core::member_key::MemberKey;
 use postroom_core::post::PostKind;
 use postroom_core::room::Room;
-use postroom_core::task::KEEP_SETTLES_IN;
 use serde::Serialize;
 
 use crate::error::Result;
@@ -38,21 +37,5 @@ impl Ops {
             }
         }
         Ok(Erased { erased: member, was_member, posts, records })
-    }
-
-    /// Deletes a deleted room's tokens, and the items of it that only a scan of the table finds.
-    /// No function's role allows either, so without this they are left to expire.
-    pub async fn delete_strays(&self, room: &Room, progress: &dyn Progress) -> Result<()> {
-        for token in
-            self.table.tokens().await?.iter().filter(|token| token.room.is_some() && token.covers(room))
-        {
-            self.table.delete_token(&token.id).await?;
-        }
-        self.platform().clock.sleep(KEEP_SETTLES_IN).await;
-        progress.start("Reading the table", None);
-        while let Some(read) = self.table.delete_strays(room).await? {
-            progress.advance(read);
-        }
-        Ok(())
     }
 }

@@ -19,6 +19,8 @@ pub enum Error {
     NoSuchRoom(RoomName),
     #[error("a room named {0} exists already")]
     RoomExists(RoomName),
+    #[error("another room named {0} exists already")]
+    NameTaken(RoomName),
     #[error("a room cannot be named {0}, because API Gateway answers /{0} itself")]
     ReservedName(RoomName),
     #[error("there is nothing to change")]
@@ -65,6 +67,8 @@ pub enum Error {
     KeyReused,
     #[error("{member} is a member again, but not all that it missed was queued")]
     CatchUpCutShort { room: RoomName, member: MemberKey, since: Timestamp, source: Box<Error> },
+    #[error("interrupted")]
+    Interrupted,
     #[error("there is no ban of {target}")]
     NoSuchBan { room: RoomName, target: BanTarget },
     #[error("{room} has no post {post}")]
@@ -78,7 +82,7 @@ pub enum Error {
     #[error("{0}")]
     Import(String),
     #[error("the post is not a text or an event, and only those are sent on")]
-    NotAText,
+    NotSentOn,
     #[error("the post is over 30 days old or was imported, so who got it is no longer on record")]
     HistoryExpired,
     #[error("{room} has no key {key}")]
@@ -119,13 +123,14 @@ impl Error {
             | Self::NoSuchToken(_)
             | Self::NoSuchPrefix(_) => ErrorClass::NotFound,
             Self::RoomExists(_)
+            | Self::NameTaken(_)
             | Self::RoomBeingDeleted(_)
             | Self::AlreadyMember(_)
             | Self::AmbiguousUrl(_)
             | Self::Banned
             | Self::RoomFull(_)
             | Self::MemberRemoved
-            | Self::NotAText
+            | Self::NotSentOn
             | Self::NotForMember
             | Self::HistoryExpired
             | Self::KeyInUse(_)
@@ -147,6 +152,7 @@ impl Error {
             Self::Store(_)
             | Self::Secret(_)
             | Self::CatchUpCutShort { .. }
+            | Self::Interrupted
             | Self::FailedBatches(_)
             | Self::Crypto(_) => ErrorClass::Fault,
         }

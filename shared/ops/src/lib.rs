@@ -13,6 +13,7 @@ pub mod erase;
 mod error;
 pub mod holding;
 pub mod keys;
+mod leftovers;
 pub mod members;
 mod ops;
 pub mod portal;

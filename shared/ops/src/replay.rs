@@ -48,7 +48,7 @@ impl Ops {
 
     pub fn plan_replay(&self, post: &Post) -> Result<Replay> {
         if post.kind == PostKind::Other {
-            return Err(Error::NotAText);
+            return Err(Error::NotSentOn);
         }
         if self.now() >= post.received_at + HISTORY || post.imported {
             return Err(Error::HistoryExpired);

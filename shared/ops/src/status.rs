@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::members::details::{MemberDetails, is_troubled};
+use crate::members::list::WAITING_COUNTED;
 use crate::ops::Ops;
 use crate::progress::Progress;
 use crate::redrive::FailedBatches;
@@ -75,7 +76,7 @@ impl Ops {
         } else {
             Vec::new()
         };
-        let troubled = self.details_of_each(&room, troubled, usize::MAX).await?;
+        let troubled = self.details_of_each(&room, troubled, WAITING_COUNTED).await?;
         Ok(RoomStatus {
             members,
             paused: room.paused_since.is_some(),

@@ -4,7 +4,7 @@
 use postroom_core::ban::Domain;
 use postroom_core::ids::RoomName;
 use postroom_core::room::Room;
-use postroom_core::task::{KEEP_SETTLES_IN, KeepChange, ResumeProgress, SweepProgress, Task};
+use postroom_core::task::{KeepChange, ROOM_CHANGE_DELAY, ResumeProgress, SweepProgress, Task};
 use postroom_store::Page;
 
 use crate::error::{Error, Result};
@@ -20,7 +20,7 @@ const RESUME_PAGE: usize = 500;
 
 /// What some steps did.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct WorkDone {
+pub struct TaskProgress {
     pub looked_at: usize,
     pub members_removed: usize,
 }
@@ -32,7 +32,7 @@ impl Ops {
         room: &RoomName,
         task: &Task,
         progress: &dyn Progress,
-    ) -> Result<WorkDone> {
+    ) -> Result<TaskProgress> {
         match task {
             Task::Keep { .. } => progress.start("Updating stored posts", None),
             Task::Delete => progress.start("Deleting items", None),
@@ -41,7 +41,7 @@ impl Ops {
                 progress.start("Sweeping members", Some(self.table.member_count(room).await?))
             }
         }
-        let mut total = WorkDone::default();
+        let mut total = TaskProgress::default();
         while let Some(done) = self.step(room, task).await? {
             progress.advance(done.looked_at);
             total.looked_at += done.looked_at;
@@ -52,7 +52,7 @@ impl Ops {
 
     /// `None` if there was nothing left to do. If another change of `keep` has taken the place of
     /// `task`, the step is one of that change.
-    pub async fn step(&self, room: &RoomName, task: &Task) -> Result<Option<WorkDone>> {
+    pub async fn step(&self, room: &RoomName, task: &Task) -> Result<Option<TaskProgress>> {
         let room = match self.table.room_even_if_deleted(room).await? {
             Some(room) if room.deleted_at.is_none() || *task == Task::Delete => room,
             None if *task == Task::Delete => return Ok(None),
@@ -75,21 +75,21 @@ impl Ops {
         }
     }
 
-    async fn delete_step(&self, room: &Room) -> Result<Option<WorkDone>> {
+    async fn delete_step(&self, room: &Room) -> Result<Option<TaskProgress>> {
         let Some(deleted_at) = room.deleted_at else { return Ok(None) };
         self.platform()
             .clock
-            .sleep((deleted_at + KEEP_SETTLES_IN).since(self.now()).min(KEEP_SETTLES_IN))
+            .sleep((deleted_at + ROOM_CHANGE_DELAY).since(self.now()).min(ROOM_CHANGE_DELAY))
             .await;
-        Ok(Some(WorkDone { looked_at: self.table.delete_some_of(room).await?, members_removed: 0 }))
+        Ok(Some(TaskProgress { looked_at: self.table.delete_some_of(room).await?, members_removed: 0 }))
     }
 
-    async fn keep_step(&self, room: &Room, change: &KeepChange) -> Result<WorkDone> {
+    async fn keep_step(&self, room: &Room, change: &KeepChange) -> Result<TaskProgress> {
         if change.after.is_none() {
-            self.platform().clock.sleep(KEEP_SETTLES_IN).await;
+            self.platform().clock.sleep(ROOM_CHANGE_DELAY).await;
         }
         let Some(Page { items: posts, next }) = self.table.apply_keep(room, change).await? else {
-            return Ok(WorkDone::default());
+            return Ok(TaskProgress::default());
         };
         let move_on = |room: &mut Room| {
             if room.keep_change.as_ref() == Some(change) {
@@ -99,10 +99,10 @@ impl Ops {
             Ok(())
         };
         self.change_room(&room.name, move_on).await?;
-        Ok(WorkDone { looked_at: posts.len(), members_removed: 0 })
+        Ok(TaskProgress { looked_at: posts.len(), members_removed: 0 })
     }
 
-    async fn resume_step(&self, room: &RoomName, progress: &ResumeProgress) -> Result<WorkDone> {
+    async fn resume_step(&self, room: &RoomName, progress: &ResumeProgress) -> Result<TaskProgress> {
         let (members, next) = self.table.members_after(room, progress.after.clone(), RESUME_PAGE).await?;
         self.start_catching_up(room, &members.readable).await?;
         let move_on = |room: &mut Room| {
@@ -113,7 +113,7 @@ impl Ops {
             Ok(())
         };
         self.change_room(room, move_on).await?;
-        Ok(WorkDone { looked_at: members.readable.len(), members_removed: 0 })
+        Ok(TaskProgress { looked_at: members.readable.len(), members_removed: 0 })
     }
 
     /// The removals on record are swept too, or an unban would make them restorable again.
@@ -122,15 +122,15 @@ impl Ops {
         room: &RoomName,
         domain: &Domain,
         progress: &SweepProgress,
-    ) -> Result<WorkDone> {
+    ) -> Result<TaskProgress> {
         let Page { items: mut keys, mut next } = if progress.members_done {
-            self.table.removed_after(room, progress.after.clone(), SWEEP_PAGE).await?
+            self.table.removal_keys_after(room, progress.after.clone(), SWEEP_PAGE).await?
         } else {
             let (members, next) = self.table.members_after(room, progress.after.clone(), SWEEP_PAGE).await?;
             Page { items: members.keys().cloned().collect(), next }
         };
         keys.sort();
-        let (mut done, mut evictions) = (WorkDone::default(), 0);
+        let (mut done, mut evictions) = (TaskProgress::default(), 0);
         for key in &keys {
             done.looked_at += usize::from(!progress.members_done);
             if let Some(url) = key.posta_url().filter(|url| domain.covers(url)) {

@@ -95,3 +95,18 @@ async fn a_deleted_room_is_gone_at_once_its_jobs_end_quietly_and_what_it_stored_
     assert_eq!((left, hook.take_requests().len()), (Vec::new(), 0));
     assert_eq!(world.api("POST /rooms", json!({"room": "feedback"})).await.json_of(201)["members"], 0);
 }
+
+#[tokio::test]
+async fn a_deleted_posts_records_follow_it_even_if_the_request_fails_in_between() {
+    let world = World::new().await;
+    world.endpoint("hook").await;
+    let post = world.publish("a", 1).await;
+    world.settle().await;
+    world.tap.inject(Function::Api, "Query", DENIED, ALWAYS);
+    let path = format!("/rooms/feedback/posts/{post}");
+    assert_eq!(world.api(&format!("DELETE {path}"), Value::Null).await.status, 500);
+    world.tap.mend();
+    world.api(&format!("GET {path}"), Value::Null).await.assert_error(404, "no post");
+    assert!(world.work_in_background().await);
+    assert!(!json!(world.stack.items().await).to_string().contains(&post.to_string()));
+}

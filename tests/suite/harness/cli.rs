@@ -3,12 +3,14 @@
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
+use tokio::sync::Notify;
 
 use super::{World, patiently};
 
@@ -76,9 +78,37 @@ impl World {
         self.cli(&line.split(' ').collect::<Vec<_>>()).await
     }
 
+    /// Presses Ctrl-C while the command waits to retry the first call to the table that `is_held_up`.
+    /// Returns what it then writes to standard error.
+    pub async fn interrupt(&self, args: &[&str], is_held_up: fn(&str, &Value) -> bool) -> String {
+        let reached = Arc::new(Notify::new());
+        let notify = reached.clone();
+        let (endpoint, _proxy) = self.dynamodb_proxy(move |operation, body| {
+            is_held_up(operation, &body).then(|| {
+                notify.notify_one();
+                (400, json!({"__type": "ThrottlingException"}))
+            })
+        });
+        let changed = [("AWS_ENDPOINT_URL_DYNAMODB", endpoint.as_str()), ("POSTROOM_STORE_BACKOFF", "30s")];
+        let (dir, settings) = (&self.stack.dir, &self.stack.settings);
+        dir.write_environment(&settings.iter().chain(changed).collect()).unwrap();
+        let child =
+            postroom(dir.path(), args).args(["--data-dir", "."]).stderr(Stdio::piped()).spawn().unwrap();
+        patiently("the call", reached.notified()).await;
+        send(&child, Signal::SIGINT);
+        let stopped = patiently("the command to stop", child.wait_with_output()).await.unwrap();
+        dir.write_environment(settings).unwrap();
+        assert_eq!(stopped.status.code(), Some(1), "{stopped:?}");
+        String::from_utf8(stopped.stderr).unwrap()
+    }
+
     pub async fn cli_json(&self, args: &[&str]) -> Value {
         self.cli(&[args, &["--json"]].concat()).await.json()
     }
+}
+
+fn send(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id().unwrap().try_into().unwrap()), signal).unwrap();
 }
 
 /// A command that runs until it is stopped.
@@ -109,7 +139,7 @@ impl Running {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.child.id().unwrap().try_into().unwrap()), signal).unwrap();
+        send(&self.child, signal);
     }
 
     pub async fn stop(mut self, signal: Signal) -> ExitStatus {

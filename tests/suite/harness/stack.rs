@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use aws_sdk_dynamodb::types::AttributeValue;
+use aws_sdk_dynamodb::types::{AttributeValue, PutRequest, WriteRequest};
 use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use postroom_core::url::ParticipantUrl;
 use postroom_runtime::platform::{Platform, Random};
@@ -112,6 +112,24 @@ impl TestStack {
             .send()
             .await
             .unwrap();
+    }
+
+    pub async fn put_items(&self, items: impl IntoIterator<Item = Value>) {
+        let write = |item: Value| {
+            let item: serde_dynamo::Item = serde_json::from_value(item).unwrap();
+            WriteRequest::builder()
+                .put_request(PutRequest::builder().set_item(Some(item.into())).build().unwrap())
+                .build()
+        };
+        let client = self.aws.dynamodb();
+        for batch in Vec::from_iter(items.into_iter().map(write)).chunks(25) {
+            client
+                .batch_write_item()
+                .request_items(self.setting("POSTROOM_TABLE"), batch.to_vec())
+                .send()
+                .await
+                .unwrap();
+        }
     }
 
     pub async fn send_message(&self, queue: &'static str, body: &str) {

@@ -46,7 +46,7 @@ impl Command {
                     ops.unban(&room, target).await?;
                 }
             }
-            Self::Restore(member, catch_up) => drop(ops.restore(&room, &member, catch_up).await?),
+            Self::Restore(member, catch_up) => drop(ops.restore(&room, &member, catch_up, &()).await?),
             Self::Rotate(member) => {
                 let rotation = Rotation { overlap: None, secret: WEBHOOK_SECRET.parse().ok() };
                 ops.rotate_secret(&room, &member, rotation).await?;

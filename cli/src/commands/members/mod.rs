@@ -3,16 +3,18 @@
 mod endpoint;
 mod print;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Subcommand;
 use postroom_core::room;
 use postroom_core::time::Timestamp;
 use postroom_core::work::Which;
 use postroom_ops::members::restore::CatchUp;
+use postroom_runtime::shutdown;
 
 use self::endpoint::{Add, RotateSecret, Update};
 use crate::args::{MemberArg, RoomArg, past_time};
-use crate::operator::{Access, Operator};
+use crate::hints::RUN_IT_AGAIN;
+use crate::operator::{Intent, Operator};
 use crate::output::{self, ProgressBars, count};
 
 #[derive(Debug, Subcommand)]
@@ -63,12 +65,12 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn access(&self) -> Access {
+    pub fn intent(&self) -> Intent {
         match self {
             Self::List { .. } | Self::Show(_) | Self::Secret(_) | Self::Test(_) | Self::Removed { .. } => {
-                Access::Read
+                Intent::Read
             }
-            _ => Access::Write,
+            _ => Intent::Write,
         }
     }
 
@@ -128,14 +130,17 @@ impl Command {
             Self::Restore { room, member, since, catch_up } => {
                 let (room, catch_up) =
                     (operator.room(&room).await?, if catch_up { CatchUp::Yes } else { CatchUp::No });
+                // Ctrl-C then ends the catching up with an error that says how to go on.
+                shutdown::cancel_on_signal(&operator.aws.platform().shutdown)?;
                 let Some(member) = member else {
                     let results = ops
                         .restore_since(&room, since.unwrap_or(ops.now()), catch_up, &ProgressBars::default())
-                        .await?;
+                        .await
+                        .context(RUN_IT_AGAIN)?;
                     return out.list(&results, "Nobody was removed automatically in that time.");
                 };
                 let key = ops.find_member(&room, &member).await?;
-                match ops.restore(&room, &key, catch_up).await? {
+                match ops.restore(&room, &key, catch_up, &ProgressBars::default()).await? {
                     done if done.restored || done.queued.is_some() => out.list(&[done], ""),
                     refused => bail!("{key} was not restored: {}", refused.result),
                 }

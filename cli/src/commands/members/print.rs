@@ -20,7 +20,7 @@ impl Row for MemberDetails {
             self.consecutive_perm_failures.to_string(),
             self.state.to_string(),
             self.since.clone().unwrap_or_default(),
-            if self.waiting > 0 { self.waiting.to_string() } else { String::new() },
+            if self.waiting > 0 { waiting(self) } else { String::new() },
             self.why.clone().unwrap_or_default(),
             if self.kind == MemberKind::Webhook {
                 format!("{} {}", self.id, self.types.join(","))
@@ -29,6 +29,10 @@ impl Row for MemberDetails {
             },
         ]
     }
+}
+
+fn waiting(member: &MemberDetails) -> String {
+    format!("{}{}", if member.more_are_waiting { "over " } else { "" }, member.waiting)
 }
 
 impl Row for RemovalDetails {
@@ -68,6 +72,7 @@ impl Row for DepartureDetails {
 pub fn report(
     MemberReport { details, name, last_answer, next_probe, posts, departures }: MemberReport,
 ) -> Result<()> {
+    let waiting = waiting(&details);
     let since = details.since.map(|since| format!(" since {since}")).unwrap_or_default();
     let why = details.why.map(|why| format!(": {why}")).unwrap_or_default();
     let facts = [
@@ -80,7 +85,7 @@ pub fn report(
         ("Joined", Some(details.joined_at)),
         ("State", Some(format!("{}{since}{why}", details.state))),
         ("Permanent failures", Some(details.consecutive_perm_failures.to_string())),
-        ("Posts waiting", Some(details.waiting.to_string())),
+        ("Posts waiting", Some(waiting)),
         ("Last answer", last_answer),
         ("Next probe", next_probe),
     ];

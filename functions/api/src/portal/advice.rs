@@ -102,6 +102,7 @@ fn counts(member: &MemberDetails) -> String {
     match member.waiting {
         0 => failures.to_owned(),
         1 => format!("{failures} 1 event is waiting."),
+        waiting if member.more_are_waiting => format!("{failures} Over {} are waiting.", events(waiting)),
         waiting => format!("{failures} {} are waiting.", events(waiting)),
     }
 }

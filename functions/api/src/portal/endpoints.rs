@@ -88,7 +88,7 @@ async fn list(visitor: Visitor) -> Result<Response> {
     let (Visitor { ops, room, .. }, pager) = (&visitor, visitor.pager("members", ENDPOINTS_PER_PAGE)?);
     let (mut members, mut more) = (Vec::new(), Vec::new());
     if pager.after.is_none() {
-        let removed = only_webhooks(ops.removed_after(room, None, pager.limit).await?);
+        let removed = only_webhooks(ops.restorable_after(room, None, pager.limit).await?);
         members = removed.items;
         more.extend(
             pager
@@ -105,7 +105,7 @@ async fn list(visitor: Visitor) -> Result<Response> {
 async fn list_removed(visitor: Visitor) -> Result<Response> {
     let pager = visitor.pager("members", ENDPOINTS_PER_PAGE)?;
     let removed =
-        only_webhooks(visitor.ops.removed_after(&visitor.room, pager.after.clone(), pager.limit).await?);
+        only_webhooks(visitor.ops.restorable_after(&visitor.room, pager.after.clone(), pager.limit).await?);
     let more = pager
         .cursor(removed.next)
         .map(|cursor| (format!("/removed?cursor={cursor}"), "More removed endpoints"));
@@ -180,7 +180,7 @@ async fn resend(endpoint: OfEndpoint) -> Result<Response> {
 
 async fn restore(OfEndpoint(visitor, key, _): OfEndpoint) -> Result<Response> {
     let catch_up = if visitor.fields.has("catch_up") { CatchUp::InBackground } else { CatchUp::No };
-    let done = visitor.ops.restore(&visitor.room, &key, catch_up).await?;
+    let done = visitor.ops.restore(&visitor.room, &key, catch_up, &()).await?;
     match done.restoration {
         Restoration::Restored | Restoration::AlreadyMember => {
             Ok(visitor.redirect(&format!("/members/{key}"), Done::RESTORED))

@@ -31,7 +31,7 @@ pub struct Member {
     since: Option<String>,
     why: Option<String>,
     consecutive_perm_failures: u8,
-    /// The posts in its backlog. A list counts up to 1,000.
+    /// The posts in its backlog. They are counted up to 10,000, and in a list up to 1,000.
     waiting: usize,
     /// Only in the answer that adds a webhook member.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,6 +53,7 @@ impl From<MemberDetails> for Member {
             since,
             why,
             waiting,
+            more_are_waiting: _,
             condition: _,
         } = details;
         let state = match state {

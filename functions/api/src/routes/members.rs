@@ -102,7 +102,7 @@ async fn list_members(
     let pager = Paging { limit, cursor }.of(format!("members of {}", room.name))?;
     let page = match state {
         Some(MemberState::Removed) => {
-            caller.ops.removed_after(&room, pager.after.clone(), pager.limit).await?
+            caller.ops.restorable_after(&room, pager.after.clone(), pager.limit).await?
         }
         _ => caller.ops.members_after(&room, pager.after.clone(), pager.limit).await?,
     };

@@ -84,7 +84,7 @@ async fn restore_member(
         Some(true) => (CatchUp::InBackground, StatusCode::ACCEPTED),
         _ => (CatchUp::No, StatusCode::OK),
     };
-    let done = caller.ops.restore(&room, &member, catch_up).await?;
+    let done = caller.ops.restore(&room, &member, catch_up, &()).await?;
     // A Posta member may have joined again by itself, and can still catch up.
     let has_rejoined = done.restoration == Restoration::AlreadyMember && !member.is_webhook();
     if !done.restored && !has_rejoined {

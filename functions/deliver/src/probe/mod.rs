@@ -3,7 +3,7 @@
 mod step;
 
 use postroom_core::delivery::message::{ProbeJob, Purpose};
-use postroom_core::delivery::probing::{Caller, Claim, Prompting, StepEnd};
+use postroom_core::delivery::probing::{Caller, ProbeClaim, ProbeReason, StepEnd};
 use postroom_core::room::Room;
 
 use self::step::Step;
@@ -15,8 +15,8 @@ pub async fn run(invocation: &Invocation<'_>, job: &ProbeJob, message_id: &str) 
     let room = invocation.table.room(&job.room).await?.ok_or(JobError::RoomDeleted)?;
     let why = match &job.purpose {
         Purpose::Step { token, .. } => return take_step(invocation, &room, job, token, message_id).await,
-        Purpose::Wake => Prompting::Member,
-        Purpose::Resume => Prompting::Operator,
+        Purpose::Wake => ProbeReason::Member,
+        Purpose::Resume => ProbeReason::Operator,
     };
     Ok(hold::request_probes(invocation, &room, std::slice::from_ref(&job.member), why, message_id).await?)
 }
@@ -39,9 +39,9 @@ async fn take_step(
         table.change_health(&room.name, &job.member, |health, now| health.claim_probe(token, caller(now)));
     let Some((member, claim)) = claimed.await? else { return Ok(()) };
     let (member, next) = match claim {
-        Claim::Stale => (member, None),
-        Claim::Done(next) => (member, Some(next)),
-        Claim::Won => {
+        ProbeClaim::Stale => (member, None),
+        ProbeClaim::Done(next) => (member, Some(next)),
+        ProbeClaim::Won => {
             let is_paused = room.paused_since.is_some() || member.health.paused_since.is_some();
             let end = if is_paused {
                 StepEnd::default()
@@ -67,7 +67,7 @@ async fn take_step(
             invocation,
             room,
             std::slice::from_ref(&job.member),
-            Prompting::Post,
+            ProbeReason::Post,
             message_id,
         )
         .await?;

@@ -16,7 +16,7 @@ const OVERDUE: Duration = Duration::from_mins(15);
 
 /// Why a probe is wanted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Prompting {
+pub enum ProbeReason {
     /// A post has joined the backlog.
     Post,
     /// The member has sent us something, so it may be back.
@@ -37,7 +37,7 @@ pub struct Caller<'a> {
 
 /// What a probe job finds.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Claim {
+pub enum ProbeClaim {
     Won,
     /// It has been done before, and may have stopped before it queued this one.
     Done(Probe),
@@ -78,7 +78,7 @@ impl Health {
     }
 
     /// Makes sure that a probe will come in good time. Returns the one that the caller must queue.
-    pub fn request_probe(&mut self, why: Prompting, caller: Caller<'_>) -> Option<Probe> {
+    pub fn request_probe(&mut self, why: ProbeReason, caller: Caller<'_>) -> Option<Probe> {
         let Caller { id, now, .. } = caller;
         let (for_new_post, scheduled) =
             (self.probe_for_new_post(caller.schedule, now), self.scheduled_probe(caller.schedule, now));
@@ -88,13 +88,13 @@ impl Health {
             return None;
         }
         let at = match why {
-            Prompting::Operator => now,
-            Prompting::Member if hold.woken_at.is_none_or(|woken| now.since(woken) >= MINUTE) => {
+            ProbeReason::Operator => now,
+            ProbeReason::Member if hold.woken_at.is_none_or(|woken| now.since(woken) >= MINUTE) => {
                 hold.woken_at = Some(now);
                 now
             }
-            Prompting::Member => scheduled,
-            Prompting::Post => for_new_post,
+            ProbeReason::Member => scheduled,
+            ProbeReason::Post => for_new_post,
         };
         // A probe that is late or early keeps its token, so whichever of its messages comes first runs.
         let token = match &hold.probe {
@@ -104,26 +104,26 @@ impl Health {
             }
             Some(Probe { claim: Some(_), .. }) => return None,
             // Whoever had to queue it may have failed to, and then found the member or the room paused.
-            Some(probe) if at < probe.at || why == Prompting::Operator => probe.token.clone(),
+            Some(probe) if at < probe.at || why == ProbeReason::Operator => probe.token.clone(),
             Some(probe) => return (probe.queued_by == id).then(|| probe.clone()),
         };
         hold.probe = Some(Probe { token, at, queued_by: id.to_owned(), claim: None });
         hold.probe.clone()
     }
 
-    pub fn claim_probe(&mut self, token: &str, caller: Caller<'_>) -> Claim {
+    pub fn claim_probe(&mut self, token: &str, caller: Caller<'_>) -> ProbeClaim {
         match self.hold.as_mut().and_then(|hold| hold.probe.as_mut()) {
             Some(probe)
                 if probe.token == token && probe.claim.as_ref().is_none_or(|(by, _)| by == caller.id) =>
             {
                 probe.claim = Some((caller.id.to_owned(), caller.now));
                 self.note_read(caller.now);
-                Claim::Won
+                ProbeClaim::Won
             }
             Some(probe) if probe.queued_by == caller.id && probe.claim.is_none() => {
-                Claim::Done(probe.clone())
+                ProbeClaim::Done(probe.clone())
             }
-            _ => Claim::Stale,
+            _ => ProbeClaim::Stale,
         }
     }
 
@@ -199,7 +199,7 @@ mod tests {
         {
             let mut health = down_until(minutes(last_called_at), asked.map(minutes));
             let probe =
-                health.request_probe(Prompting::Post, caller("job", &schedule, minutes(last_called_at)));
+                health.request_probe(ProbeReason::Post, caller("job", &schedule, minutes(last_called_at)));
             assert_eq!(probe.unwrap().at, minutes(due));
         }
     }
@@ -208,12 +208,12 @@ mod tests {
     fn resuming_queues_a_probe_again_that_was_never_queued_because_a_pause_came_between() {
         let (schedule, mut health) = (RetrySchedule::default(), Health::default());
         let by = |id| caller(id, &schedule, minutes(0));
-        let never_queued = health.request_probe(Prompting::Post, by("job")).unwrap();
+        let never_queued = health.request_probe(ProbeReason::Post, by("job")).unwrap();
         health.pause(minutes(0));
-        assert_eq!(health.request_probe(Prompting::Post, by("job")), None);
+        assert_eq!(health.request_probe(ProbeReason::Post, by("job")), None);
         health.paused_since = None;
         assert_eq!(
-            health.request_probe(Prompting::Operator, by("resume")).unwrap().token,
+            health.request_probe(ProbeReason::Operator, by("resume")).unwrap().token,
             never_queued.token
         );
     }
@@ -222,16 +222,19 @@ mod tests {
     fn of_two_messages_for_one_probe_only_one_runs_and_only_that_one_queues_the_next_again() {
         let (schedule, mut health) = (RetrySchedule::default(), Health::default());
         let by = |id| caller(id, &schedule, minutes(0));
-        health.request_probe(Prompting::Post, by("job")).unwrap();
-        assert_eq!(health.request_probe(Prompting::Post, by("another job")), None);
+        health.request_probe(ProbeReason::Post, by("job")).unwrap();
+        assert_eq!(health.request_probe(ProbeReason::Post, by("another job")), None);
         assert_eq!(
             ["a", "b", "a"].map(|id| health.claim_probe("job", by(id))),
-            [Claim::Won, Claim::Stale, Claim::Won]
+            [ProbeClaim::Won, ProbeClaim::Stale, ProbeClaim::Won]
         );
 
         let next =
             health.finish_step("job", &StepEnd { has_more: true, failed_probe: None }, by("a")).unwrap();
-        assert_eq!(["a", "b"].map(|id| health.claim_probe("job", by(id))), [Claim::Done(next), Claim::Stale]);
+        assert_eq!(
+            ["a", "b"].map(|id| health.claim_probe("job", by(id))),
+            [ProbeClaim::Done(next), ProbeClaim::Stale]
+        );
         assert_eq!(health.finish_step("a", &StepEnd::default(), by("c")), None);
         assert!(health.is_clear());
     }

@@ -72,6 +72,13 @@ impl Versioned for Departure {
     const KIND: Kind = Kind::Departure;
 }
 
+impl Departure {
+    /// Neither a leave nor an operator's doing.
+    pub fn is_automatic(&self) -> bool {
+        self.removal.as_ref().is_some_and(|cause| *cause != RemovalCause::Operator)
+    }
+}
+
 impl Removal {
     pub fn new(member: &Member, removed_at: Timestamp, cause: RemovalCause) -> Self {
         Self {

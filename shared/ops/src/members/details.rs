@@ -52,8 +52,10 @@ pub struct MemberDetails {
     /// When that state began, unless it is `active`.
     pub since: Option<String>,
     pub why: Option<String>,
-    /// The posts in its backlog.
+    /// The posts in its backlog, as far as they were counted.
     pub waiting: usize,
+    #[serde(skip)]
+    pub more_are_waiting: bool,
     #[serde(skip)]
     pub condition: Condition,
 }
@@ -75,6 +77,7 @@ impl MemberDetails {
             since: None,
             why: None,
             waiting: 0,
+            more_are_waiting: false,
             condition: Condition::Active,
         }
     }

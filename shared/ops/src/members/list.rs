@@ -20,8 +20,9 @@ use crate::progress::Progress;
 const MEMBER_PAGE: usize = 2_000;
 const WEBHOOK_PAGE: usize = 200;
 
-/// In a page of members, each backlog is counted only this far, so that the page's cost is bounded.
-const WAITING_COUNTED: usize = 1_000;
+/// A backlog may have millions of posts, so it is counted only this far, and less far in a page of members.
+pub(crate) const WAITING_COUNTED: usize = 10_000;
+const WAITING_COUNTED_IN_A_PAGE: usize = 1_000;
 
 /// A member, or one that was removed automatically and can be restored.
 #[derive(Debug)]
@@ -43,7 +44,7 @@ impl Ops {
     pub async fn list_members(&self, room: &Room, progress: &dyn Progress) -> Result<Vec<MemberDetails>> {
         progress.start("Reading members", Some(self.table.member_count(&room.name).await?));
         let members = self.members_where(&room.name, |_| true, progress).await?;
-        self.details_of_each(room, members.readable, usize::MAX).await
+        self.details_of_each(room, members.readable, WAITING_COUNTED).await
     }
 
     pub async fn members_after(
@@ -53,11 +54,14 @@ impl Ops {
         limit: usize,
     ) -> Result<Page<MemberDetails>> {
         let (members, next) = self.table.members_after(&room.name, after, limit).await?;
-        Ok(Page { items: self.details_of_each(room, members.readable, WAITING_COUNTED).await?, next })
+        Ok(Page {
+            items: self.details_of_each(room, members.readable, WAITING_COUNTED_IN_A_PAGE).await?,
+            next,
+        })
     }
 
     /// Those that were removed automatically, and are not members again.
-    pub async fn removed_after(
+    pub async fn restorable_after(
         &self,
         room: &Room,
         after: Option<String>,
@@ -159,14 +163,16 @@ impl Ops {
     }
 
     pub(crate) async fn member_details(&self, room: &Room, member: Member) -> Result<MemberDetails> {
-        self.details(room, member, usize::MAX).await
+        self.details(room, member, WAITING_COUNTED).await
     }
 
     async fn details(&self, room: &Room, member: Member, most_waiting: usize) -> Result<MemberDetails> {
         let (condition, since) = Condition::of(room, &member);
         let backlog = self.table.backlog(&room.name, &member.membership);
-        let waiting = if member.health.is_held() { backlog.count_up_to(most_waiting).await? } else { 0 };
-        Ok(MemberDetails { waiting, ..MemberDetails::of(&member) }.in_condition(condition, since))
+        let found = if member.health.is_held() { backlog.count_up_to(most_waiting + 1).await? } else { 0 };
+        let (waiting, more_are_waiting) = (found.min(most_waiting), found > most_waiting);
+        Ok(MemberDetails { waiting, more_are_waiting, ..MemberDetails::of(&member) }
+            .in_condition(condition, since))
     }
 
     /// All of a room's members that pass `keep`, and all that cannot be read.

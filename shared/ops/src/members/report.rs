@@ -19,6 +19,8 @@ use crate::members::details::{MemberDetails, State};
 use crate::ops::Ops;
 
 const RECENT_POSTS: usize = 10;
+/// How many more are looked at if some of those were not for the member.
+const FURTHER_POSTS: usize = 90;
 const READS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Serialize)]
@@ -76,7 +78,13 @@ impl Ops {
             (None, Some(last)) => (last.joined_at, self.former_member(room, key, last).await?),
             (None, None) => return Err(Error::NotAMember { room: room.name.clone(), member: key.clone() }),
         };
-        let (posts, records) = self.posts_with_records(room, key, None, RECENT_POSTS).await?;
+        let (mut posts, mut records) = self.posts_with_records(room, key, None, RECENT_POSTS).await?;
+        if posts.next.is_some() && recent_posts(key, &posts.items, &records).len() < RECENT_POSTS {
+            let (older, their_records) =
+                self.posts_with_records(room, key, posts.next, FURTHER_POSTS).await?;
+            posts.items.extend(older.items);
+            records.extend(their_records);
+        }
         Ok(MemberReport {
             name: self.name_of(room, key, joined_at, &posts.items).await?,
             last_answer: health
@@ -85,7 +93,7 @@ impl Ops {
                 .map(|failing| failing.last.to_string())
                 .or_else(|| last_answer(key, &records)),
             next_probe: health.probe().map(|probe| probe.at.to_string()),
-            posts: recent_posts(key, &posts.items, &records),
+            posts: recent_posts(key, &posts.items, &records).into_iter().take(RECENT_POSTS).collect(),
             departures: departures.iter().rev().map(DepartureDetails::from).collect(),
             details,
         })

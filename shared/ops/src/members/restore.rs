@@ -1,6 +1,8 @@
 //! Undoing automatic removals.
 
-use postroom_core::delivery::removal::{Removal, RemovalCause};
+use std::time::Duration;
+
+use postroom_core::delivery::removal::{Departure, Removal, RemovalCause};
 use postroom_core::member::Address;
 use postroom_core::member_key::MemberKey;
 use postroom_core::room::Room;
@@ -12,6 +14,9 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 use crate::ops::Ops;
 use crate::progress::Progress;
+
+/// A removal also ends the retries of earlier posts. This covers the default schedule.
+const RETRIES_PENDING_FOR: Duration = Duration::from_hours(1);
 
 /// Whether a restored member is also sent what it missed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,7 +65,13 @@ impl RestoreResult {
 impl Ops {
     /// Undoes an automatic removal, and never an operator's. A member that has joined again by
     /// itself can still catch up.
-    pub async fn restore(&self, room: &Room, key: &MemberKey, catch_up: CatchUp) -> Result<RestoreResult> {
+    pub async fn restore(
+        &self,
+        room: &Room,
+        key: &MemberKey,
+        catch_up: CatchUp,
+        progress: &dyn Progress,
+    ) -> Result<RestoreResult> {
         let Some(removal) = self.table.removal(&room.name, key).await?.filter(Removal::is_automatic) else {
             let member = self.table.member(&room.name, key).await?;
             let address = member.as_ref().map_or(Address::of(key, None), |member| member.address());
@@ -93,7 +104,9 @@ impl Ops {
                     since,
                     source: Box::new(source),
                 };
-                let resent = self.resend(room, key, since, Which::Missed, &()).await.map_err(cut_short)?;
+                let resend = self.resend(room, key, since, Which::Missed, progress);
+                let resent = self.platform().shutdown.run_until_cancelled(resend).await;
+                let resent = resent.unwrap_or(Err(Error::Interrupted)).map_err(cut_short)?;
                 return Ok(RestoreResult { queued: Some(resent.queued), ..result(restoration) });
             }
             _ => {}
@@ -114,25 +127,52 @@ impl Ops {
         progress.start("Restoring", Some(removals.len() as u64));
         let mut results = Vec::new();
         for removal in removals {
-            results.push(self.restore(room, &removal.key, catch_up).await?);
+            if self.platform().shutdown.is_cancelled() {
+                return Err(Error::Interrupted);
+            }
+            results.push(self.restore(room, &removal.key, catch_up, &()).await?);
             progress.advance(1);
         }
         Ok(results)
     }
 
-    /// A time before every post that the removal cost the member.
+    /// A time before every post that the removal cost the member, and any earlier ones after which it joined again.
     async fn missed_since(&self, room: &Room, removal: &Removal) -> Result<Timestamp> {
-        let mut times = Vec::from_iter([removal.removed_at].into_iter().chain(removal.failing_since));
-        if let RemovalCause::Failures { posts, .. } = &removal.cause {
-            for post in posts {
-                times.extend(self.table.post(&room.name, post).await?.map(|post| post.received_at));
-            }
-        }
+        let mut noted = Vec::from_iter(removal.failing_since);
         if let Some(membership) = &removal.membership {
             let oldest = self.table.backlog(&room.name, membership).oldest(None, 1).await?;
-            times.extend(oldest.iter().map(|entry| entry.post.received_at));
+            noted.extend(oldest.iter().map(|entry| entry.post.received_at));
+        }
+        let mut since = self.gap_start(room, &removal.departure(), noted).await?;
+        let departures = self.departures(&room.name, &removal.key).await?;
+        for earlier in departures.iter().rev().take_while(|departure| departure.is_automatic()) {
+            // A restored member keeps its date of joining, and whoever restored it has dealt with that gap.
+            if earlier.joined_at < removal.joined_at {
+                since = since.min(self.gap_start(room, earlier, Vec::new()).await?);
+            }
+        }
+        Ok(since)
+    }
+
+    /// `noted` are other times at which the member was known to miss posts.
+    async fn gap_start(
+        &self,
+        room: &Room,
+        departure: &Departure,
+        mut noted: Vec<Timestamp>,
+    ) -> Result<Timestamp> {
+        match &departure.removal {
+            Some(RemovalCause::Failures { posts, .. }) => {
+                for post in posts {
+                    noted.extend(self.table.post(&room.name, post).await?.map(|post| post.received_at));
+                }
+            }
+            Some(RemovalCause::Unreachable { since, .. }) => noted.push(*since),
+            Some(RemovalCause::Operator) | None => {}
         }
         // A failure is noted a little after its post came.
-        Ok(removal.joined_at.max(times.into_iter().min().unwrap_or(removal.removed_at) - MINUTE))
+        let start =
+            noted.into_iter().map(|at| at - MINUTE).fold(departure.ended_at - RETRIES_PENDING_FOR, Ord::min);
+        Ok(start.max(departure.joined_at))
     }
 }

@@ -6,7 +6,7 @@ use postroom_core::post::Post;
 use postroom_core::publication::Publication;
 use postroom_core::room::Room;
 use postroom_core::url::ParticipantUrl;
-use postroom_core::work::Work;
+use postroom_core::work::{RoomWork, Work};
 use postroom_store::Published;
 use serde::Serialize;
 
@@ -55,10 +55,12 @@ impl Ops {
         Ok(changed)
     }
 
-    /// It is then no longer sent on. The result is the work of deleting its records.
+    /// It is then no longer sent on. The work of deleting its records is stored with that, since nothing else
+    /// leads to them. It is also returned, for a caller that has time for it now.
     pub async fn delete_post(&self, post: &Post) -> Result<Work> {
-        self.table.delete_post(&post.reference()).await?;
-        Ok(Work::DeleteRecords(post.id.clone()))
+        let stored = RoomWork { room: post.room.clone(), work: Work::DeleteRecords(post.id.clone()) };
+        self.table.delete_post_with_work(&post.reference(), &stored).await?;
+        Ok(stored.work)
     }
 
     /// Returns how many there were. If it is cut short, it can be done again.

@@ -49,7 +49,10 @@ impl Ops {
         }
         let mut room = self.new_room(&imported.name, &settings).await?;
         (room.created_at, room.paused_since) = (imported.created_at, imported.is_paused.then(|| self.now()));
-        self.store_new_room(room).await
+        self.store_new_room(room).await.map_err(|error| match error {
+            Error::RoomExists(name) => Error::NameTaken(name),
+            other => other,
+        })
     }
 
     /// What is there already stays as it is.

@@ -9,6 +9,7 @@ use postroom_core::limits::HISTORY;
 use postroom_core::member_key::MemberKey;
 use postroom_core::post::PostRef;
 use postroom_core::room::Room;
+use postroom_core::work::RoomWork;
 
 use super::item::{self, Item, number};
 use super::keys::ItemKey;
@@ -26,9 +27,20 @@ const OWNERS_PER_STEP: usize = 16;
 impl Table {
     /// Its guard stays for a while, so that a repeat of what made the post does not make it again.
     pub async fn delete_post(&self, post: &PostRef) -> Result<(), StoreError> {
-        let expiry = Condition::new(EXISTS).bind(":at", number((self.now() + HISTORY).seconds()));
-        self.update(keys::guard(&post.room, &post.id), "SET #expires_at = :at", expiry).await?;
+        self.let_guard_expire(post).await?;
         self.delete(keys::post(post), Condition::none()).await.map(drop)
+    }
+
+    /// The same, and `work` is stored if, and only if, the post is deleted.
+    pub async fn delete_post_with_work(&self, post: &PostRef, work: &RoomWork) -> Result<(), StoreError> {
+        self.let_guard_expire(post).await?;
+        let put = Action::Put(self.work_item(work)?, Condition::none());
+        self.commit(vec![Action::Delete(keys::post(post), Condition::none()), put]).await.map(drop)
+    }
+
+    async fn let_guard_expire(&self, post: &PostRef) -> Result<(), StoreError> {
+        let expiry = Condition::new(EXISTS).bind(":at", number((self.now() + HISTORY).seconds()));
+        self.update(keys::guard(&post.room, &post.id), "SET #expires_at = :at", expiry).await.map(drop)
     }
 
     /// Deletes some of a post's job records, and then of its fan-out's continuations, which name its author. Says whether there may be more.

@@ -1,7 +1,6 @@
 //! The items that give fanout work when they come through the stream: a text or an event, the continuation
 //! of a fan-out that has done its page, and word that a member that is down may be back.
 
-use aws_lambda_events::dynamodb::EventRecord;
 use postroom_core::delivery::audience::FanOut;
 use postroom_core::delivery::job::Recipient;
 use postroom_core::delivery::message::{ProbeJob, Purpose};
@@ -12,14 +11,12 @@ use postroom_core::post::{Post, PostKind};
 use postroom_core::time::DAY;
 use serde::{Deserialize, Serialize};
 
-use super::item::{self, Item, string};
-use super::keys::ItemKey;
+use super::image::{Image, TYPE};
+use super::item::{self, string};
 use super::write::{ABSENT, Condition};
 use super::{Table, keys};
 use crate::error::StoreError;
 
-/// The template's stream filter matches on this attribute.
-pub(super) const TYPE: &str = "type";
 const CONTINUATION: &str = "fanout";
 
 /// Ingest does not talk to the queues, so it asks for a probe through the stream.
@@ -36,24 +33,7 @@ impl Versioned for Wake {
     }
 }
 
-/// An item as the stream shows it.
-#[derive(Debug)]
-pub struct Image(pub(super) Item);
-
 impl Image {
-    /// The mapping filters on inserts too. Hiding a text modifies it, and must not send it again.
-    pub fn inserted_by(record: EventRecord) -> Option<Self> {
-        (record.event_name == "INSERT").then(|| Self(record.change.new_image.into()))
-    }
-
-    pub fn key(&self) -> ItemKey {
-        item::key_of(&self.0)
-    }
-
-    pub fn payload_bytes(&self) -> usize {
-        item::payload_bytes(&self.0)
-    }
-
     /// The probe that this item asks for, if it is of that kind.
     pub fn wake(&self) -> Option<ProbeJob> {
         let item = self.0.contains_key("wake").then(|| self.0.clone())?;
@@ -98,9 +78,5 @@ impl Table {
         let mut item = self.encode(key, fan_out, Some(self.now() + HISTORY))?;
         item.insert(TYPE.to_owned(), string(CONTINUATION));
         self.put(item, Condition::new(ABSENT)).await.map(drop)
-    }
-
-    pub async fn image(&self, key: ItemKey) -> Result<Option<Image>, StoreError> {
-        Ok(self.get_item(key).await?.map(Image))
     }
 }

@@ -13,6 +13,7 @@ mod fan_out;
 mod health;
 #[cfg(feature = "test-hooks")]
 mod hooks;
+mod image;
 mod import;
 mod item;
 mod keys;
@@ -43,7 +44,7 @@ use postroom_core::time::Timestamp;
 pub use self::accept::Acceptance;
 pub use self::backlog::Backlog;
 pub use self::counter::CountResult;
-pub use self::fan_out::Image;
+pub use self::image::Image;
 pub use self::import::Import;
 pub use self::keys::ItemKey;
 pub use self::members::{Admission, Members};

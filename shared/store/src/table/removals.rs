@@ -121,7 +121,7 @@ impl Table {
     }
 
     /// The members of up to `limit` removals, in order.
-    pub async fn removed_after(
+    pub async fn removal_keys_after(
         &self,
         room: &RoomName,
         after: Option<String>,

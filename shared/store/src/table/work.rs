@@ -4,7 +4,7 @@
 use postroom_core::limits::HISTORY;
 use postroom_core::work::RoomWork;
 
-use super::fan_out::{Image, TYPE};
+use super::image::{Image, TYPE};
 use super::item::{self, Item, string};
 use super::keys::ItemKey;
 use super::write::{ABSENT, Action, Condition, EXISTS};
