@@ -1,5 +1,6 @@
 //! Members that are down or paused: their backlogs, their probes and their catching up.
 
+use futures::future::join;
 use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::ids::PostId;
 use postroom_core::time::{DAY, MINUTE};
@@ -8,7 +9,8 @@ use postroom_stack::Function;
 use serde_json::{Value, json};
 
 use crate::harness::faults::DENIED;
-use crate::harness::{Peer, Reply, World, seconds};
+use crate::harness::tap::Call;
+use crate::harness::{Latch, Peer, Reply, World, seconds, until};
 
 async fn run(world: &World, command: &str) -> Value {
     world.cli_json(&command.split(' ').collect::<Vec<_>>()).await
@@ -142,6 +144,30 @@ async fn permanent_failures_of_three_different_probes_remove_the_member_and_end_
     bob.answer_always(204);
     world.join(&bob).await;
     assert_eq!(texts_during(&bob, async { drop(world.broadcast(&alice, "new").await) }).await, ["new"]);
+}
+
+#[tokio::test]
+async fn a_post_that_joins_the_backlog_just_before_the_member_is_released_still_reaches_it() {
+    let (world, latch) = (World::new().await, Latch::default());
+    let [alice, bob] = world.members(["alice", "bob"]).await;
+    run(&world, "members pause feedback bob.example.net").await;
+    world.broadcast(&alice, "1").await;
+    run(&world, "members resume feedback bob.example.net").await;
+
+    let is_release = |call: &Call| {
+        call.body["UpdateExpression"].as_str().is_some_and(|update| update.contains("REMOVE #health"))
+    };
+    world.tap.hold_up(is_release, &latch);
+    join(world.drain(), async {
+        until("the release", async || world.tap.calls().iter().any(is_release)).await;
+        let post = world.say(&alice, "2").await;
+        assert!(world.handle(&world.take_job().await).await);
+        assert_eq!(world.outcomes(&post, &bob).await, [Outcome::Held]);
+        latch.open();
+    })
+    .await;
+    assert_eq!(bob.texts(), ["1", "2"]);
+    assert_eq!(bobs_state(&world).await, ("active".to_owned(), 0));
 }
 
 #[tokio::test]

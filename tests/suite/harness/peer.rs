@@ -28,13 +28,17 @@ use super::patiently;
 #[derive(Clone)]
 pub struct Reply(Arc<dyn Fn() -> BoxFuture<'static, Response<Body>> + Send + Sync>);
 
-/// Holds replies back until it is opened.
-#[derive(Clone, Default)]
+/// Holds replies or requests back until it is opened.
+#[derive(Debug, Clone, Default)]
 pub struct Latch(watch::Sender<bool>);
 
 impl Latch {
     pub fn open(&self) {
         self.0.send_replace(true);
+    }
+
+    pub async fn opened(&self) {
+        self.0.subscribe().wait_for(|open| *open).await.unwrap();
     }
 }
 
@@ -59,9 +63,9 @@ impl Reply {
     pub fn after(self, latch: &Latch) -> Self {
         let latch = latch.clone();
         Self(Arc::new(move || {
-            let (mut open, reply) = (latch.0.subscribe(), self.clone());
+            let (latch, reply) = (latch.clone(), self.clone());
             Box::pin(async move {
-                open.wait_for(|open| *open).await.map(drop).unwrap();
+                latch.opened().await;
                 reply.send().await
             })
         }))

@@ -1,5 +1,5 @@
 //! Sits between the functions' SDK and the engines: records each request, holds it against
-//! the function's role, and injects the faults that a test has asked for.
+//! the function's role, and injects the faults and delays that a test has asked for.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use postroom_store::http_connector;
 use serde_json::Value;
 
 use super::faults::AwsFault;
-use super::roles;
+use super::{Latch, roles};
 
 pub const ALWAYS: usize = usize::MAX;
 
@@ -37,10 +37,17 @@ struct Injection {
     times: usize,
 }
 
+#[derive(Debug)]
+struct Delay {
+    applies_to: fn(&Call) -> bool,
+    until: Latch,
+}
+
 #[derive(Debug, Default)]
 pub struct Tap {
     calls: Mutex<Vec<Call>>,
     injections: Mutex<Vec<Injection>>,
+    delays: Mutex<Vec<Delay>>,
 }
 
 impl Tap {
@@ -50,6 +57,11 @@ impl Tap {
 
     pub fn inject(&self, function: Function, operation: &'static str, fault: AwsFault, times: usize) {
         self.injections.lock().push(Injection { function, operation, fault, times });
+    }
+
+    /// Such requests do not reach the engine until the latch is opened.
+    pub fn hold_up(&self, applies_to: fn(&Call) -> bool, until: &Latch) {
+        self.delays.lock().push(Delay { applies_to, until: until.clone() });
     }
 
     pub fn mend(&self) {
@@ -70,6 +82,10 @@ impl Tap {
 
     pub fn assert_roles_allow_every_call(&self) {
         assert_eq!(self.calls.lock().iter().find_map(roles::denial), None);
+    }
+
+    fn latch_for(&self, call: &Call) -> Option<Latch> {
+        self.delays.lock().iter().find(|delay| (delay.applies_to)(call)).map(|delay| delay.until.clone())
     }
 
     fn fault_for(&self, call: &Call) -> Option<AwsFault> {
@@ -93,9 +109,15 @@ impl HttpConnector for Tapped {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let (call, http) = (Call::of(self.function, &request), self.http.clone());
         self.tap.calls.lock().push(call.clone());
-        match self.tap.fault_for(&call) {
-            Some(fault) => HttpConnectorFuture::new(async move { fault.apply(&call, request, &http).await }),
-            None => http.call(request),
-        }
+        let (latch, fault) = (self.tap.latch_for(&call), self.tap.fault_for(&call));
+        HttpConnectorFuture::new(async move {
+            if let Some(latch) = latch {
+                latch.opened().await;
+            }
+            match fault {
+                Some(fault) => fault.apply(&call, request, &http).await,
+                None => http.call(request).await,
+            }
+        })
     }
 }
