@@ -12,6 +12,8 @@ use postroom_outbound::CALLS_PER_PROVEN_HOST;
 use postroom_stack::Function;
 use serde_json::json;
 
+use crate::harness::faults::DENIED;
+use crate::harness::tap::ALWAYS;
 use crate::harness::{Latch, Reply, World, until, url};
 
 fn reads_of_members(world: &World, function: Function) -> usize {
@@ -50,23 +52,33 @@ async fn events_that_come_together_share_a_message_and_the_reads_before_their_ca
 
 #[tokio::test]
 async fn a_job_that_cannot_be_done_neither_holds_up_nor_repeats_the_others_in_its_pack() {
-    let world = World::new().await;
-    world.api("POST /rooms", json!({"room": "broken"})).await.json_of(201);
-    let (stuck, hook) =
-        (world.endpoint_with("broken", "stuck", json!({})).await, world.endpoint("hook").await);
-    world.publish_to("broken?type=a", "{}").await.json_of(202);
-    world.publish("a", 1).await;
-    let room = world.stack.item("rooms", "broken").await;
-    world.stack.put_item(json!({"pk": room["pk"], "sk": room["sk"]})).await;
+    // The job leaves its pack, unless it cannot be queued.
+    for (is_queue_down, dead_jobs) in [(false, 1), (true, 2)] {
+        let world = World::new().await;
+        world.api("POST /rooms", json!({"room": "broken"})).await.json_of(201);
+        let (stuck, hook) =
+            (world.endpoint_with("broken", "stuck", json!({})).await, world.endpoint("hook").await);
+        world.publish_to("broken?type=a", "{}").await.json_of(202);
+        world.publish("a", 1).await;
+        let room = world.stack.item("rooms", "broken").await;
+        world.stack.put_item(json!({"pk": room["pk"], "sk": room["sk"]})).await;
+        if is_queue_down {
+            world.tap.inject(Function::Deliver, "SendMessageBatch", DENIED, ALWAYS);
+        }
 
-    world.drain().await;
-    assert_eq!(hook.take_data(), [1]);
-    assert_eq!(world.settle_with_dead_letters().await, 1);
-    world.stack.put_item(room).await;
-    world.run("redrive").await.text();
-    world.clock.advance(Duration::from_secs(1));
-    world.settle().await;
-    assert_eq!([stuck.take_requests().len(), hook.take_requests().len()], [1, 0]);
+        world.drain().await;
+        assert_eq!(hook.take_data(), [1]);
+        assert_eq!(world.settle_with_dead_letters().await, 1);
+        world.stack.put_item(room).await;
+        world.run("redrive").await.text();
+        world.tap.mend();
+        let redriven = world.take_jobs().await;
+        assert_eq!(redriven.len(), dead_jobs);
+        for (_, job) in redriven {
+            assert!(world.handle(&job).await);
+        }
+        assert_eq!([stuck.take_requests().len(), hook.take_requests().len()], [1, 0]);
+    }
 }
 
 #[tokio::test]

@@ -68,18 +68,17 @@ impl Deliver {
         response
     }
 
-    // Each of these two returns the ids of the messages in which something failed.
+    // Each of these two returns the ids of the messages that must come again.
 
     async fn run_jobs<'a>(&self, invocation: &Invocation<'_>, batch: &'a [Received]) -> Vec<&'a str> {
-        let (mut ids, mut jobs) = (Vec::new(), Vec::<&Job>::new());
-        for (id, job) in batch
-            .iter()
-            .flat_map(|Received { id, message }| message.jobs().iter().map(move |job| (id.as_str(), job)))
-        {
-            // Its twin in this batch either does the work or comes again.
-            if !jobs.contains(&job) {
-                ids.push(id);
-                jobs.push(job);
+        let (mut origins, mut jobs) = (Vec::new(), Vec::<&Job>::new());
+        for received in batch {
+            for job in received.message.jobs() {
+                // Its twin in this batch either does the work or comes again.
+                if !jobs.contains(&job) {
+                    origins.push(received);
+                    jobs.push(job);
+                }
             }
         }
         let items = invocation.table.job_items(&jobs).await.map_err(JobError::from);
@@ -91,7 +90,22 @@ impl Deliver {
             result.as_ref().is_some_and(|error| self.report_job(job, error))
         };
         let results = join_all(jobs.iter().map(&has_failed)).await;
-        ids.into_iter().zip(results).filter_map(|(id, has_failed)| has_failed.then_some(id)).collect()
+        let failed = origins
+            .into_iter()
+            .zip(jobs)
+            .zip(results)
+            .filter_map(|(job, has_failed)| has_failed.then_some(job));
+        let (mut packed, alone): (Vec<_>, Vec<_>) =
+            failed.partition(|(origin, _)| matches!(origin.message, Message::Pack(_)));
+        // A pack that came again whole would get through only when all of its jobs did so at once.
+        let unpacked: Vec<Job> = packed.iter().map(|&(_, job)| job.clone()).collect();
+        match invocation.queues.send(unpacked).await {
+            Ok(()) => packed.clear(),
+            Err(error) => {
+                tracing::error!(error = %Causes(&error), "a pack's failed jobs were not queued again")
+            }
+        }
+        alone.into_iter().chain(packed).map(|(origin, _)| origin.id.as_str()).collect()
     }
 
     async fn run_probes<'a>(&self, invocation: &Invocation<'_>, batch: &'a [Received]) -> Vec<&'a str> {

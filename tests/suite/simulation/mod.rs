@@ -58,6 +58,7 @@ fn the_promises_hold_under_faults() {
     if seeds.end - seeds.start >= QUICK_SEEDS.end {
         for what in [
             "pack",
+            "unpacked",
             "removal",
             "reset",
             "failure counted",

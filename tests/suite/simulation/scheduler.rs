@@ -273,7 +273,7 @@ impl Simulation {
             }
         });
         match call.operation.as_str() {
-            "SendMessageBatch" => self.collect_messages(call.body["QueueUrl"].as_str().unwrap()),
+            "SendMessageBatch" => self.collect_messages(task, call.body["QueueUrl"].as_str().unwrap()),
             "PutItem" | "UpdateItem" | "DeleteItem" | "TransactWriteItems" => self.observe_commit(task),
             _ => {}
         }

@@ -1,6 +1,7 @@
 //! What there is to do in a schedule: people's posts, an operator's commands, and the
 //! invocations that Lambda makes, with records and jobs repeated and out of order.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use aws_sdk_sqs::types::Message;
 use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use futures::FutureExt;
 use http::Request;
-use postroom_core::delivery::job::Lane;
+use postroom_core::delivery::job::{Job, Lane};
 use postroom_core::delivery::message::{self, Purpose};
 use postroom_core::ids::PostId;
 use postroom_core::posta::SIGNATURE_HEADER;
@@ -75,9 +76,8 @@ impl Queued {
         }
     }
 
-    fn posts(&self) -> Vec<String> {
-        let Ok(message) = message::Message::decode(&self.body) else { return Vec::new() };
-        message.jobs().iter().map(|job| job.post.id.to_string()).collect()
+    fn jobs(&self) -> Vec<Job> {
+        message::Message::decode(&self.body).map(|message| message.jobs().to_vec()).unwrap_or_default()
     }
 }
 
@@ -108,6 +108,8 @@ pub struct Workload {
     records: Vec<Value>,
     triggers: [QueueTrigger; 2],
     messages: Vec<(Timestamp, Queued)>,
+    /// The jobs that each running task has queued.
+    sent: BTreeMap<TaskId, Vec<Job>>,
     idle_instances: Vec<Rc<Deliver>>,
 }
 
@@ -131,6 +133,7 @@ impl Workload {
             records: Vec::new(),
             triggers: [Lane::Prompt, Lane::Slow].map(|lane| QueueTrigger::new(stack, lane).unwrap()),
             messages: Vec::new(),
+            sent: BTreeMap::new(),
             idle_instances: Vec::new(),
         }
     }
@@ -279,7 +282,7 @@ impl Simulation {
                 self.model.allow_extra_probe(url);
             }
         }
-        if batch.iter().any(|queued| queued.posts().len() > 1) {
+        if batch.iter().any(|queued| queued.jobs().len() > 1) {
             self.note("pack");
         }
         let idle = self.workload.idle_instances.pop();
@@ -302,7 +305,7 @@ impl Simulation {
     }
 
     /// Takes what was just sent out of the queue engine, to hand it out in an order of our own.
-    pub(super) fn collect_messages(&mut self, queue_url: &str) {
+    pub(super) fn collect_messages(&mut self, task: TaskId, queue_url: &str) {
         let Some(lane) = ["/JobQueue", "/RetryQueue"].iter().position(|name| queue_url.ends_with(name))
         else {
             return;
@@ -312,10 +315,9 @@ impl Simulation {
             let messages = self.engines.block_on(trigger.receive(0)).unwrap();
             for message in &messages {
                 self.workload.queue(due_time(message), message.body().unwrap());
-                let is_step = matches!(
-                    self.workload.messages.last().unwrap().1.probe(),
-                    Some((_, Purpose::Step { .. }))
-                );
+                let (_, queued) = self.workload.messages.last().unwrap();
+                self.workload.sent.entry(task).or_default().extend(queued.jobs());
+                let is_step = matches!(queued.probe(), Some((_, Purpose::Step { .. })));
                 if is_step && self.loses_probes && self.rng.u8(..6) == 0 {
                     self.workload.messages.pop();
                     self.workload.has_lost_a_probe = true;
@@ -331,6 +333,7 @@ impl Simulation {
     /// What failed comes again for as long as it takes, as if an operator redrove every dead letter but the poison.
     pub(super) fn ended(&mut self, task: TaskId, work: Work, ended: Ended) {
         let has_failed = |index: usize| !matches!(&ended, Ended::Failed(failed) if !failed.contains(&index));
+        let sent = self.workload.sent.remove(&task).unwrap_or_default();
         match work {
             Work::Command(resume @ Command::Resume(_)) if matches!(ended, Ended::Killed) => {
                 self.workload.unfinished_resumes.push(resume)
@@ -361,7 +364,13 @@ impl Simulation {
                 let again: Vec<&Queued> = again.map(|(_, queued)| queued).collect();
                 let failed_probes: Vec<String> =
                     again.iter().filter_map(|queued| Some(queued.probe()?.0)).collect();
-                let failed_posts: Vec<String> = again.iter().flat_map(|queued| queued.posts()).collect();
+                let packs = batch.iter().map(Queued::jobs).filter(|jobs| jobs.len() > 1);
+                let unpacked: Vec<Job> = packs.flatten().filter(|job| sent.contains(job)).collect();
+                if !unpacked.is_empty() {
+                    self.note("unpacked");
+                }
+                let failed_jobs = again.iter().flat_map(|queued| queued.jobs()).chain(unpacked);
+                let failed_posts: Vec<String> = failed_jobs.map(|job| job.post.id.to_string()).collect();
                 self.model.acknowledged(task, &failed_posts, &failed_probes);
                 for url in failed_probes {
                     self.model.allow_extra_probe(url);

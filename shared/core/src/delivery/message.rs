@@ -15,7 +15,7 @@ use crate::time::Timestamp;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Message {
     Job(Job),
-    /// Several small first attempts. If one fails, all come again, and those that are done are skipped.
+    /// Several small first attempts. One that fails is queued again as a message of its own.
     Pack(Vec<Job>),
     Probe(ProbeJob),
 }
