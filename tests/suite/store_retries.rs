@@ -209,6 +209,8 @@ async fn one_failing_job_does_not_fail_its_batch() {
     let world = World::new().await;
     let [alice, bob] = world.members(["alice", "bob"]).await;
     world.say(&alice, "one").await;
+    // Posts that are fanned out together would share a message.
+    assert!(world.fan_out().await);
     world.say(&alice, "two").await;
     world.tap.inject(Deliver, "Query", DENIED, 1);
     world.drain().await;
