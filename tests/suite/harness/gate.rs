@@ -38,6 +38,11 @@ impl Request {
         request.headers().get("x-amz-target").is_some_and(|target| target.ends_with(".UpdateItem"))
     }
 
+    pub fn mentions(&self, text: &str) -> bool {
+        let Self::Aws(_, request, _) = self else { return false };
+        String::from_utf8_lossy(request.body().bytes().unwrap_or_default()).contains(text)
+    }
+
     /// Its caller was killed, or has timed out.
     pub fn is_abandoned(&self) -> bool {
         match self {

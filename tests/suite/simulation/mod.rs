@@ -70,6 +70,7 @@ fn the_promises_hold_under_faults() {
             "held",
             "down",
             "released",
+            "contested hand-over",
             "paused",
             "gave up",
             "lost probe",

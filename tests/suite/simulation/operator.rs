@@ -90,7 +90,7 @@ impl Simulation {
     /// Gives the waiting posts what the promises say that they need, and nothing more: a pause needs
     /// a resume that is run to its end, and a lost probe needs a later post.
     pub(super) fn end_pauses_and_losses(&mut self) {
-        self.loses_probes = false;
+        (self.loses_probes, self.racing_posts) = (false, 0);
         let paused =
             self.model.paused().into_iter().map(|subject| Command::Resume(subject.map(MemberKey::from)));
         for command in paused.chain(std::mem::take(&mut self.workload.unfinished_resumes)) {

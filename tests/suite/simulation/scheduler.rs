@@ -57,6 +57,8 @@ pub struct Simulation {
     pub(super) members: SimulatedMembers,
     pub(super) workload: Workload,
     pub(super) loses_probes: bool,
+    /// How many more posts may be made just as a chain of probes ends. Chance alone seldom does that.
+    pub(super) racing_posts: usize,
     /// Of a hundred calls, how many go wrong.
     fault_rate: u8,
     tasks: BTreeMap<TaskId, Task>,
@@ -118,6 +120,7 @@ impl Simulation {
         Self {
             model: Model::new(room.hold_seconds, room.grace_seconds),
             loses_probes: rng.bool(),
+            racing_posts: rng.choice([0, 8]).unwrap(),
             members: engines.block_on(SimulatedMembers::new(
                 &stack.ops,
                 &room,
@@ -173,6 +176,9 @@ impl Simulation {
         let pause = if self.fault_rate > 0 && self.rng.u16(..500) == 0 { 5_000 } else { self.rng.u64(..20) };
         let (task, request) = self.waiting.swap_remove(self.rng.usize(..self.waiting.len()));
         if self.overtaken.is_none() && request.is_update() && self.rng.u8(..3) == 0 {
+            if self.tasks[&task].work.has_probe_job() && !request.mentions(r#""probe""#) {
+                self.race_with_a_post();
+            }
             self.overtaken = Some(((task, request), self.rng.usize(1..150)));
             return true;
         }

@@ -46,6 +46,12 @@ pub enum Work {
     Jobs(Rc<Deliver>, Vec<Queued>),
 }
 
+impl Work {
+    pub fn has_probe_job(&self) -> bool {
+        matches!(self, Self::Jobs(_, batch) if batch.iter().any(|queued| queued.probe().is_some()))
+    }
+}
+
 impl fmt::Display for Work {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -190,6 +196,13 @@ impl Simulation {
             _ => self.poison(),
         }
         true
+    }
+
+    pub(super) fn race_with_a_post(&mut self) {
+        let Some(left) = self.racing_posts.checked_sub(1) else { return };
+        self.racing_posts = left;
+        let person = self.rng.usize(..self.members.people.len() - 1);
+        self.post((person, format!("race-{left}"), PayloadJson::text("hello")));
     }
 
     pub(super) fn post(&mut self, (person, id, payload): (usize, String, PayloadJson)) {

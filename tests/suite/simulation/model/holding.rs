@@ -77,6 +77,14 @@ impl Model {
         members.map(|(url, _)| Some(url.clone())).chain(self.room_paused.map(|_| None)).collect()
     }
 
+    pub(super) fn room_changed(&mut self, room: &Value) {
+        let is_paused = room.get("paused_since").is_some();
+        if self.room_paused.is_some() && !is_paused {
+            self.room_resumed = self.step;
+        }
+        self.room_paused = is_paused.then(|| self.room_paused.unwrap_or(self.step));
+    }
+
     pub(super) fn health_changed(&mut self, url: &str, health: &Value) {
         let Some(member) = self.members.get_mut(url) else { return };
         let (is_down, is_held) = (health["failing"]["M"].get("down").is_some(), health.get("hold").is_some());
@@ -90,6 +98,9 @@ impl Model {
         }
         if member.down.is_some() && !is_down {
             member.came_up = self.step;
+        }
+        if member.paused.is_some() && !is_paused {
+            member.resumed = self.step;
         }
         member.down = is_down.then(|| member.down.unwrap_or(self.step));
         member.paused = is_paused.then(|| member.paused.unwrap_or(self.step));

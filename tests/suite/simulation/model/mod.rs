@@ -2,16 +2,17 @@
 //! answered and what the store committed, in the order in which those happened, and panics
 //! at the first broken promise.
 
+mod hand_over;
 mod holding;
 mod notices;
 mod posts;
 
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::ops::Range;
 
 use serde_json::Value;
 
+use self::hand_over::Backlog;
 pub use self::posts::FORGED;
 use self::posts::Post;
 use crate::harness::gate::TaskId;
@@ -52,6 +53,7 @@ struct Answer {
 #[derive(Debug, Default)]
 struct Member {
     joined: Step,
+    membership: String,
     /// A webhook member's filter. A Posta member has none.
     types: Option<Vec<String>>,
     last_reset: Step,
@@ -59,7 +61,9 @@ struct Member {
     /// For the last failure that was counted: from the answer to the write.
     counted_during: Range<u64>,
     is_held: bool,
+    backlog: Backlog,
     paused: Option<Step>,
+    resumed: Step,
     down: Option<Step>,
     /// When it last stopped being down.
     came_up: Step,
@@ -71,6 +75,8 @@ pub struct Model {
     step: Step,
     started: BTreeMap<TaskId, Step>,
     contended: BTreeSet<TaskId>,
+    /// The invocations of deliver that have ended with nothing failed.
+    succeeded: BTreeSet<TaskId>,
     members: BTreeMap<String, Member>,
     census: usize,
     bans: BTreeMap<String, Step>,
@@ -83,6 +89,7 @@ pub struct Model {
     grace_millis: Option<u64>,
     now: u64,
     room_paused: Option<Step>,
+    room_resumed: Step,
     /// For each member, the probes that may come early: one for each that was asked for, or was cut short.
     extra_probes: BTreeMap<String, usize>,
     /// The same for each time that SQS handed one message out twice.
@@ -183,7 +190,7 @@ impl Model {
                 .collect()
         };
         for (.., room) in of_kind("rooms") {
-            self.room_paused = room.get("paused_since").map(|_| self.room_paused.unwrap_or(step));
+            self.room_changed(room);
         }
         for (_, ban, item) in of_kind("bans") {
             if item.is_null() {
@@ -202,6 +209,10 @@ impl Model {
             notices_due.extend(self.notice_due(url, item, removal.is_some()));
             self.member_changed(task, url, item, removal.map(|(.., record)| record));
             self.health_changed(url, &item["health"]["M"]);
+            self.probe_changed(task, url, &item["health"]["M"]);
+        }
+        for (pk, sk, item) in of_kind("health") {
+            self.entry_changed(task, pk.rsplit('#').next().unwrap(), sk, item);
         }
         self.check_notices(records, notices_due);
         for (.., item) in of_kind("census") {
@@ -241,6 +252,7 @@ impl Model {
                     url.to_owned(),
                     Member {
                         joined: step,
+                        membership: text(&item["membership"]).to_owned(),
                         last_reset: step,
                         types: posts::filter_of(item),
                         ..Member::default()
@@ -354,7 +366,11 @@ impl Model {
     }
 
     /// An invocation has ended. Each of its answers is handled, unless a job for its post, or a probe job for its member, failed.
-    pub fn acknowledged(&self, task: TaskId, failed_posts: &[String], failed_probes: &[String]) {
+    pub fn acknowledged(&mut self, task: TaskId, failed_posts: &[String], failed_probes: &[String]) {
+        if failed_posts.is_empty() && failed_probes.is_empty() {
+            self.succeeded.insert(task);
+        }
+        self.check_hand_overs();
         let is_handled =
             |answer: &&Answer| !failed_posts.contains(&answer.post) && !failed_probes.contains(&answer.url);
         for answer in self.answers.iter().filter(|answer| answer.task == task).filter(is_handled) {
