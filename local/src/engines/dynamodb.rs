@@ -1,7 +1,7 @@
 //! The DynamoDB engine, and the template's table in it.
 
 use std::collections::HashMap;
-use std::future::ready;
+use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -16,6 +16,7 @@ use postroom_store::Aws;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::dynamodb_front::DynamoDbFront;
+use super::log_sync::LogSync;
 use super::stream_trimmer::StreamTrimmer;
 use crate::data_dir::{DataDir, REMEDY};
 use crate::http_server::Listener;
@@ -66,12 +67,17 @@ impl DynamoDbEngine {
         // The engine blocks while SQLite works, so it gets a thread of its own.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let trimmer = is_on_disk.then(|| StreamTrimmer::start(sqlite, runtime.handle()));
-        let front = Arc::new(DynamoDbFront::new(database.clone()));
+        let log = is_on_disk.then(|| take_over_syncing(&database, &path)).transpose()?;
+        let front = Arc::new(DynamoDbFront::new(database.clone(), log));
+        let answer = move |request| {
+            let front = front.clone();
+            async move { front.answer(request).await }
+        };
         let (endpoint, server) = {
             let _on_its_thread = runtime.enter();
             let listener = Listener::bind(0)?;
             let endpoint = format!("http://127.0.0.1:{}", listener.port);
-            (endpoint, listener.serve(None, move |request| ready(front.answer(&request))))
+            (endpoint, listener.serve(None, answer))
         };
         let stop = CancellationToken::new();
         let stopped = stop.clone();
@@ -120,6 +126,13 @@ fn open(path: &str) -> Result<(Database, rusqlite::Connection)> {
          CREATE INDEX IF NOT EXISTS stream_order ON _stream_records (table_name, shard_id, CAST(sequence_number AS INTEGER));",
     )?;
     Ok((database, sqlite))
+}
+
+fn take_over_syncing(database: &Database, path: &str) -> Result<LogSync> {
+    let log = File::open(format!("{path}-wal")).with_context(|| format!("cannot open the log of {path}"))?;
+    // This is the engine's only way to `synchronous = NORMAL`, under which SQLite syncs at checkpoints alone.
+    database.disable_bulk_loading()?;
+    Ok(LogSync::new(log))
 }
 
 /// Creates the table unless it exists, and returns the ARN of its stream.

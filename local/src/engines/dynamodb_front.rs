@@ -16,6 +16,7 @@ use postroom_core::ids::digest;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::log_sync::LogSync;
 use super::request_tokens::{Applied, RequestTokens};
 use crate::http_server::{Body, respond};
 
@@ -27,24 +28,40 @@ const FIRST_ROWS: usize = 8;
 /// A query with a limit up to this is not worth a first look.
 const SMALL_LIMIT: usize = 100;
 
+const ITEM_READS: [&str; 4] = ["BatchGetItem", "GetItem", "Query", "Scan"];
+
 pub struct DynamoDbFront {
     database: Database,
+    /// For a database on disk.
+    log: Option<LogSync>,
     tokens: Mutex<RequestTokens>,
 }
 
 impl DynamoDbFront {
-    pub fn new(database: Database) -> Self {
-        Self { database, tokens: Mutex::default() }
+    pub fn new(database: Database, log: Option<LogSync>) -> Self {
+        Self { database, log, tokens: Mutex::default() }
     }
 
-    pub fn answer(&self, request: &Request<Bytes>) -> Response<Body> {
+    pub async fn answer(&self, request: Request<Bytes>) -> Response<Body> {
         let target = request.headers().get("x-amz-target").and_then(|target| target.to_str().ok());
         let operation = target.and_then(|target| target.rsplit('.').next()).unwrap_or_default();
+        let answer = self.run(operation, request.body());
+
         let json = [("content-type", "application/x-amz-json-1.0")];
-        match self.run(operation, request.body()) {
+        match self.make_durable(operation).await.and(answer) {
             Ok(answer) => respond(200, &json, answer),
             Err(error) => respond(error.status_code(), &json, error.to_json()),
         }
+    }
+
+    /// A failed condition waits too, since it may report an earlier write. So does a read of the stream, or
+    /// its reader could note a position that a power cut takes back.
+    async fn make_durable(&self, operation: &str) -> Result<()> {
+        let Some(log) = self.log.as_ref().filter(|_| !ITEM_READS.contains(&operation)) else { return Ok(()) };
+        if operation != "GetRecords" {
+            log.note_commit();
+        }
+        log.wait().await.map_err(|error| DynoxideError::InternalServerError(error.to_string()))
     }
 
     fn run(&self, operation: &str, body: &[u8]) -> Result<String> {

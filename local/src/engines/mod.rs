@@ -3,6 +3,7 @@
 mod dynamodb;
 mod dynamodb_front;
 mod journal;
+mod log_sync;
 mod request_tokens;
 mod sqs;
 mod sqs_front;
