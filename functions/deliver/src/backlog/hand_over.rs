@@ -28,6 +28,14 @@ impl StepRequest {
     pub fn new(member: Member, why: StepReason) -> Self {
         Self { member: (&member).into(), health: member.health, why }
     }
+
+    /// Most posts find a step on its way, and need neither a read of their own nor a write.
+    fn is_needed(&self, invocation: &Invocation<'_>, job_id: &str) -> bool {
+        let update =
+            ChainUpdate { job_id, run_id: "", schedule: &invocation.deliver.schedule, now: invocation.now() };
+        let mut health = self.health.clone();
+        health.request_step(self.why, update).is_some() || health != self.health
+    }
 }
 
 /// The caller must go on with [`request_steps`].
@@ -63,11 +71,7 @@ pub async fn request_steps(
     let run_id = invocation.random_id();
     let update = |now| ChainUpdate { job_id, run_id: &run_id, schedule: &invocation.deliver.schedule, now };
 
-    // Most posts find a step on its way, and need neither a read of their own nor a write.
-    requests.retain(|request| {
-        let mut health = request.health.clone();
-        health.request_step(request.why, update(invocation.now())).is_some() || health != request.health
-    });
+    requests.retain(|request| request.is_needed(invocation, job_id));
 
     let change = async |StepRequest { member, why, .. }: &StepRequest| {
         let request = |health: &mut Health, now| health.request_step(*why, update(now));
@@ -100,28 +104,33 @@ async fn leave_to_resuming(
     Ok(table.room(&room.name).await?.is_none_or(|room| room.paused_since.is_some()))
 }
 
-/// For a job that was done before. A twin of it may have written the record, whatever that says,
+/// For a job that was done before. A twin of it may have written the records, whatever they say,
 /// while this one stopped short of queueing a step.
 pub async fn request_steps_again(
     invocation: &Invocation<'_>,
     room: &Room,
-    members: &[Recipient],
-    record: &JobRecord,
-    job_id: &str,
+    job: &Job,
+    records: &[JobRecord],
 ) -> Result<(), StoreError> {
     let table = &invocation.trouble_table;
-    let mut waiting = Vec::new();
-    for member in table.current_members(&room.name, members).await? {
+    let job_id = job.id.as_str();
+
+    let mut requests = Vec::new();
+    for member in table.current_members(&room.name, &job.members).await? {
         let was_ours_to_queue = member.health.next_step().is_some_and(|step| step.queued_by == job_id);
-        let may_wait =
-            member.health.is_held() || record.undelivered.get(&member.key).is_some_and(Outcome::is_waiting);
+        let was_left_waiting =
+            |record: &JobRecord| record.undelivered.get(&member.key).is_some_and(Outcome::is_waiting);
+        let may_wait = member.health.is_held() || records.iter().any(was_left_waiting);
+
+        let request = StepRequest::new(member, StepReason::Post);
+        let backlog = table.backlog(&room.name, &request.member.membership);
         if was_ours_to_queue
-            || (may_wait && !table.backlog(&room.name, &member.membership).is_empty().await?)
+            || (may_wait && request.is_needed(invocation, job_id) && !backlog.is_empty().await?)
         {
-            waiting.push(Recipient::from(&member));
+            requests.push(request);
         }
     }
-    request_steps_for(invocation, room, &waiting, StepReason::Post, job_id).await
+    request_steps(invocation, room, requests, job_id).await
 }
 
 /// As [`request_steps`], for members that have not been read.

@@ -104,17 +104,24 @@ async fn skip_what_is_done(
     whole: &Job,
     mut record: Option<JobRecord>,
 ) -> Result<Option<Job>, JobError> {
-    let mut job = whole.clone();
-    while let Some(done) = record {
-        tracing::info!(room = %room.name, post = %job.post.id, job = %job.id, "job was done before");
-        hand_over::request_steps_again(invocation, room, &job.members, &done, whole.id.as_str()).await?;
-        invocation.jobs.send(done.retries(&job)).await?;
-
-        let Some(rest) = done.rest(&job) else { return Ok(None) };
-        record = invocation.table.record(&rest).await?;
-        job = rest;
+    let mut rest = Some(whole.clone());
+    let mut records = Vec::new();
+    let mut retries = Vec::new();
+    while let Some((done, job)) = record.take().zip(rest.as_ref()) {
+        retries.extend(done.retries(job));
+        rest = done.rest(job);
+        records.push(done);
+        if let Some(rest) = &rest {
+            record = invocation.table.record(rest).await?;
+        }
     }
-    Ok(Some(job))
+
+    if !records.is_empty() {
+        tracing::info!(room = %room.name, post = %whole.post.id, job = %whole.id, "job was done before");
+        hand_over::request_steps_again(invocation, room, whole, &records).await?;
+        invocation.jobs.send(retries).await?;
+    }
+    Ok(rest)
 }
 
 /// The error is the outcome for one that this job does not call.
