@@ -32,8 +32,10 @@ pub struct Counts {
 pub struct FunctionCounts {
     pub invocations: usize,
     pub aws_calls: usize,
-    /// Its own looks at the job queue, each of which may bring a batch.
-    pub receives: usize,
+    /// That it has taken from the job queue itself.
+    pub batches_taken: usize,
+    /// Spent in its looks at that queue that found nothing.
+    pub seconds_waited: u64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -84,17 +86,37 @@ pub struct Metered {
     pub function: Function,
 }
 
+impl Metered {
+    fn receive(&self, request: HttpRequest, body: &str) -> HttpConnectorFuture {
+        let wait = serde_json::from_str::<Value>(body).ok().and_then(|body| body["WaitTimeSeconds"].as_u64());
+        let http = self.http.clone();
+        let meter = self.meter.clone();
+        let function = self.function;
+
+        HttpConnectorFuture::new(async move {
+            let answer = call_buffered(&http, request).await?;
+            let has_batch =
+                String::from_utf8_lossy(answer.body().bytes().unwrap_or_default()).contains("ReceiptHandle");
+            let counts = &mut meter.0.lock().functions[function as usize];
+            if has_batch {
+                counts.batches_taken += 1;
+            } else {
+                counts.seconds_waited += wait.unwrap_or(0);
+            }
+            Ok(answer)
+        })
+    }
+}
+
 impl HttpConnector for Metered {
     fn call(&self, mut request: HttpRequest) -> HttpConnectorFuture {
         let target = request.headers().get("x-amz-target").unwrap_or_default().to_owned();
         let body = String::from_utf8_lossy(request.body().bytes().unwrap_or_default()).into_owned();
         self.meter.0.lock().functions[self.function as usize].aws_calls += 1;
         if target.starts_with("AmazonSQS") {
-            let mut counts = self.meter.0.lock();
-            counts.sqs_requests += body.len().div_ceil(SQS_CHUNK);
-            counts.functions[self.function as usize].receives +=
-                usize::from(target.ends_with("ReceiveMessage"));
-            return self.http.call(request);
+            self.meter.0.lock().sqs_requests += body.len().div_ceil(SQS_CHUNK);
+            let is_receive = target.ends_with("ReceiveMessage");
+            return if is_receive { self.receive(request, &body) } else { self.http.call(request) };
         }
         // The engine checks no signature, so the request can be made to ask what it consumed.
         let asking = body.replacen('{', r#"{"ReturnConsumedCapacity":"TOTAL","#, 1);

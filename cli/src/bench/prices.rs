@@ -55,7 +55,8 @@ pub fn lambda_time(run: &Measured, template: &Template) -> Result<f64> {
         let (counts, megabytes) = (run.counts.functions[function as usize], megabytes(template, function)?);
         let mut seconds = counts.aws_calls as f64 * AWS_CALL_SECONDS;
         if function == Function::Deliver {
-            seconds += (counts.invocations + counts.receives) as f64 * MEMBER_SECONDS
+            seconds += (counts.invocations + counts.batches_taken) as f64 * MEMBER_SECONDS
+                + counts.seconds_waited as f64
                 + run.timed.cpu.as_secs_f64() * MEGABYTES_PER_CPU / megabytes;
         }
         gb_seconds += seconds * megabytes / 1024.0;
