@@ -54,3 +54,7 @@ mod versions;
 mod webhook_commands;
 mod webhook_requests;
 mod webhooks;
+
+/// The simulation spends a quarter of its time in the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

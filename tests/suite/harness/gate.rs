@@ -21,6 +21,7 @@ use postroom_stack::{Function, Wiring};
 use serde_json::json;
 
 use super::faults::{Outcome, respond};
+use super::tap::Call;
 
 /// One invocation, or one command of an operator.
 pub type TaskId = usize;
@@ -38,8 +39,18 @@ pub enum Request {
 
 impl Request {
     pub fn is_update(&self) -> bool {
-        let Self::Aws(_, request, _) = self else { return false };
-        request.headers().get("x-amz-target").is_some_and(|target| target.ends_with(".UpdateItem"))
+        self.as_aws(".UpdateItem").is_some()
+    }
+
+    /// How long it may wait for a message, if it is a `ReceiveMessage`.
+    pub fn long_poll(&self) -> Option<Duration> {
+        let call = Call::of(Function::Deliver, self.as_aws(".ReceiveMessage")?);
+        call.body["WaitTimeSeconds"].as_u64().map(Duration::from_secs)
+    }
+
+    fn as_aws(&self, operation: &str) -> Option<&HttpRequest> {
+        let Self::Aws(_, request, _) = self else { return None };
+        request.headers().get("x-amz-target")?.ends_with(operation).then_some(request)
     }
 
     pub fn mentions(&self, text: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Holds each AWS request that a function makes against its role in the template.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use postroom_stack::Function;
@@ -22,9 +22,41 @@ fn list(value: &Value) -> Vec<&Value> {
     value.as_array().map_or_else(|| vec![value], |items| items.iter().collect())
 }
 
-fn statements(function: Function) -> Vec<Value> {
+struct Statement {
+    permissions: Vec<Permission>,
+    /// Patterns for the partition keys that it is limited to.
+    partitions: Option<Vec<String>>,
+}
+
+static ROLES: LazyLock<BTreeMap<Function, Vec<Statement>>> =
+    LazyLock::new(|| Function::ALL.map(|function| (function, statements(function))).into());
+
+fn statements(function: Function) -> Vec<Statement> {
     let role: String = TEMPLATE.property(function.resource(), "Role/GetAtt").unwrap();
-    TEMPLATE.property(role.trim_end_matches(".Arn"), "Policies/0/PolicyDocument/Statement").unwrap()
+    let statements: Vec<Value> =
+        TEMPLATE.property(role.trim_end_matches(".Arn"), "Policies/0/PolicyDocument/Statement").unwrap();
+
+    let patterns = |condition: &Value| {
+        let patterns = list(&condition["ForAllValues:StringLike"]["dynamodb:LeadingKeys"]);
+        patterns.into_iter().map(|pattern| pattern.as_str().unwrap().to_owned()).collect()
+    };
+    let read = |statement: &Value| Statement {
+        permissions: granted_by(statement),
+        partitions: statement.get("Condition").map(patterns),
+    };
+    statements.iter().map(read).collect()
+}
+
+impl Statement {
+    fn allows(&self, permission: &Permission, partition: Option<&str>) -> bool {
+        let covers = |pattern: &String| {
+            partition.is_some_and(|key| {
+                pattern.strip_suffix('*').map_or(key == pattern, |start| key.starts_with(start))
+            })
+        };
+        self.permissions.contains(permission)
+            && self.partitions.as_ref().is_none_or(|patterns| patterns.iter().any(covers))
+    }
 }
 
 fn granted_by(statement: &Value) -> Vec<Permission> {
@@ -49,7 +81,7 @@ fn granted_by(statement: &Value) -> Vec<Permission> {
 }
 
 pub fn granted(function: Function) -> BTreeSet<Permission> {
-    statements(function).iter().flat_map(granted_by).collect()
+    ROLES[&function].iter().flat_map(|statement| statement.permissions.clone()).collect()
 }
 
 /// What a request needs, each with the partition key that it writes, if any.
@@ -88,23 +120,10 @@ fn partition_of(body: &Value) -> Option<&str> {
 
 /// The first thing that the request needs and its function's role does not allow.
 pub fn denial(call: &Call) -> Option<String> {
-    let statements = statements(call.function);
-    let allows = |statement: &Value, permission: &Permission, partition: Option<&str>| {
-        let covers = |pattern: &Value| {
-            let pattern = pattern.as_str().unwrap();
-            partition.is_some_and(|key| {
-                pattern.strip_suffix('*').map_or(key == pattern, |start| key.starts_with(start))
-            })
-        };
-        let keys = statement
-            .get("Condition")
-            .map(|condition| list(&condition["ForAllValues:StringLike"]["dynamodb:LeadingKeys"]));
-        granted_by(statement).contains(permission)
-            && keys.is_none_or(|patterns| patterns.into_iter().any(covers))
-    };
+    let statements = &ROLES[&call.function];
     let denied = needed(call)
         .into_iter()
-        .find(|(permission, key)| !statements.iter().any(|statement| allows(statement, permission, *key)));
+        .find(|(permission, key)| !statements.iter().any(|statement| statement.allows(permission, *key)));
     denied.map(|(permission, key)| {
         format!("{:?}'s role does not allow {permission:?} on the partition {key:?}", call.function)
     })

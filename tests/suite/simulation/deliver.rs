@@ -27,6 +27,9 @@ use crate::harness::tap::Call;
 
 pub const POISON: &str = "not a job";
 
+/// Under heavy faults, a job that fails again and again would otherwise multiply without end.
+const MAX_REPEATS: usize = 4;
+
 /// A message keeps its id when it comes again.
 #[derive(Debug, Clone)]
 pub struct Queued {
@@ -72,6 +75,8 @@ pub struct Queues {
     triggers: BTreeMap<QueueName, QueueTrigger>,
     messages: Vec<(Timestamp, Queued)>,
     last_id: usize,
+    /// By body.
+    repeats: BTreeMap<String, usize>,
     idle: Vec<Rc<Deliver>>,
     running: BTreeMap<TaskId, Invocation>,
 }
@@ -80,7 +85,14 @@ impl Queues {
     pub fn new(stack: &TestStack) -> Self {
         let triggers =
             QueueName::WITH_TRIGGER.map(|queue| (queue, QueueTrigger::new(stack, queue).unwrap())).into();
-        Self { triggers, messages: Vec::new(), last_id: 0, idle: Vec::new(), running: BTreeMap::new() }
+        Self {
+            triggers,
+            messages: Vec::new(),
+            last_id: 0,
+            repeats: BTreeMap::new(),
+            idle: Vec::new(),
+            running: BTreeMap::new(),
+        }
     }
 
     pub fn add(&mut self, queue: QueueName, due: Timestamp, body: &str) {
@@ -100,8 +112,17 @@ impl Queues {
 
     fn can_invoke(&self, queue: QueueName, now: Timestamp) -> bool {
         let running = self.running.values().filter(|invocation| invocation.queue == queue).count();
-        running < self.triggers[&queue].settings.concurrency
-            && self.messages.iter().any(|(due, message)| *due <= now && message.queue == queue)
+        running < self.triggers[&queue].settings.concurrency && self.has_due(queue, now)
+    }
+
+    pub fn has_due(&self, queue: QueueName, now: Timestamp) -> bool {
+        self.messages.iter().any(|(due, message)| *due <= now && message.queue == queue)
+    }
+
+    fn may_repeat(&mut self, message: &Queued) -> bool {
+        let repeats = self.repeats.entry(message.body.clone()).or_default();
+        *repeats += 1;
+        *repeats <= MAX_REPEATS
     }
 }
 
@@ -155,10 +176,12 @@ impl Simulation {
         let due = messages.extract_if(.., |(due, message)| *due <= now && message.queue == queue);
         let batch: Vec<Queued> = due.take(self.rng.usize(1..=most)).map(|(_, message)| message).collect();
 
-        if let Some(first) = batch.first().filter(|_| self.rng.u8(..8) == 0) {
+        if let Some(first) =
+            batch.first().filter(|first| self.rng.u8(..8) == 0 && self.queues.may_repeat(first))
+        {
             // SQS may hand the very same message out twice, or its sender may have sent it twice.
             if self.rng.u8(..3) == 0 {
-                messages.push((now, first.clone()));
+                self.queues.messages.push((now, first.clone()));
             } else {
                 self.queues.add(queue, now, &first.body);
             }

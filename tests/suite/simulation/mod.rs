@@ -17,6 +17,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::catch_unwind;
 
+use parking_lot::Mutex;
+
 use self::scheduler::{Simulation, Tally};
 
 const QUICK_SEEDS: Range<u64> = 0..16;
@@ -37,12 +39,12 @@ fn run(seeds: impl Iterator<Item = u64>) -> Vec<Result<Tally, u64>> {
 
 #[test]
 fn the_promises_hold_under_faults() {
-    let (seeds, threads) = (seeds(), std::thread::available_parallelism().map_or(1, usize::from));
+    let seeds = seeds();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let unclaimed = Mutex::new(seeds.clone());
     let results: Vec<Result<Tally, u64>> = std::thread::scope(|scope| {
-        let shares: Vec<_> = (0..threads)
-            .map(|thread| seeds.clone().skip(thread).step_by(threads))
-            .map(|share| scope.spawn(|| run(share)))
-            .collect();
+        let work = || run(std::iter::from_fn(|| unclaimed.lock().next()));
+        let shares: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
         shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
     });
     let failed: Vec<u64> = results.iter().filter_map(|result| result.as_ref().err().copied()).collect();

@@ -14,7 +14,7 @@ use postroom_core::time::Timestamp;
 use postroom_runtime::clock::Clock;
 use postroom_stack::lambda::StreamReader;
 use postroom_stack::{Function, Wiring, call_buffered};
-use postroom_store::http_connector;
+use postroom_store::{QueueName, http_connector};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
@@ -33,7 +33,7 @@ use crate::harness::{roles, url};
 const START: Timestamp = Timestamp::from_millis(4_000_000_000_000);
 
 /// Far more than any schedule needs, unless something holds it up for ever.
-const MAX_STEPS: usize = 300_000;
+const MAX_STEPS: usize = 100_000;
 
 /// In the key of the item that says when a room's URL last did not serve its key.
 const KEY_FAULT: &str = r#""S":"keys""#;
@@ -68,6 +68,8 @@ pub struct Simulation {
     tasks: BTreeMap<TaskId, Task>,
     last_task: TaskId,
     waiting: Vec<(TaskId, Request)>,
+    /// Deliver's looks at an empty queue, each with the end of its wait.
+    long_polls: Vec<(Timestamp, (TaskId, Request))>,
     /// A write that others overtake, and for how many more steps.
     overtaken: Option<((TaskId, Request), usize)>,
     stream: StreamReader,
@@ -128,6 +130,7 @@ impl Simulation {
             tasks: BTreeMap::new(),
             last_task: 0,
             waiting: Vec::new(),
+            long_polls: Vec::new(),
             overtaken: None,
             http: http_connector(),
             report: Report { tally: Tally::new(), trace: Vec::new(), seed },
@@ -164,6 +167,7 @@ impl Simulation {
                 .until_next_timer()
                 .into_iter()
                 .chain(self.queues.until_next_due(self.clock.now()))
+                .chain(self.long_polls.iter().map(|(until, _)| until.since(self.clock.now())))
                 .min();
             return next.map(|wait| self.clock.advance(wait.min(longest_wait))).is_some();
         }
@@ -221,12 +225,22 @@ impl Simulation {
         while let Some((id, polled)) =
             self.tasks.iter_mut().find_map(|(&id, task)| Some((id, task.future.poll_if_woken()?)))
         {
-            self.waiting.extend(self.gate.take_arrivals().into_iter().map(|request| (id, request)));
+            for request in self.gate.take_arrivals() {
+                match request.long_poll() {
+                    Some(wait) => self.long_polls.push((self.clock.now() + wait, (id, request))),
+                    None => self.waiting.push((id, request)),
+                }
+            }
             if let Poll::Ready(ended) = polled {
                 let work = self.tasks.remove(&id).unwrap().work;
                 self.ended(id, work, ended);
             }
         }
+        let now = self.clock.now();
+        let has_jobs = self.queues.has_due(QueueName::Job, now);
+        let answered = self.long_polls.extract_if(.., |(until, _)| has_jobs || *until <= now);
+        self.waiting.extend(answered.map(|(_, call)| call));
+
         if self.waiting.iter().any(|(_, request)| request.is_abandoned() && request.mentions(KEY_FAULT)) {
             self.doubt_own_keys();
         }
