@@ -26,10 +26,12 @@ impl SimulatedRoom {
         stack.ensure_room(&"ops".parse().unwrap()).await.unwrap();
         let mut rooms = Vec::new();
         for (index, name) in NAMES.into_iter().enumerate() {
+            // Three days of probes are most of a schedule's calls, so only the first room may have them.
+            let holds: &[&str] = if index == 0 { &["default", "default", "2h"] } else { &["2h", "40m"] };
             let settings = RoomSettings {
                 access: Some("open".parse().unwrap()),
                 notices: Some("ops".parse().unwrap()),
-                hold: Some(rng.choice(["default", "default", "2h"]).unwrap().parse().unwrap()),
+                hold: Some(rng.choice(holds).unwrap().parse().unwrap()),
                 grace: Some(rng.choice(["default", "off", "10m"]).unwrap().parse().unwrap()),
                 ..RoomSettings::default()
             };
