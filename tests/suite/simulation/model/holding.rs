@@ -57,7 +57,7 @@ impl Model {
             let is_success = |answer: &Answer| {
                 answer.recorded.is_some_and(|step| step < began) && stall.contains(&answer.span.end)
             };
-            refusal.task == task && refusal.said == AnswerKind::Throttled && !calls.clone().any(is_success)
+            refusal.task == task && refusal.said != AnswerKind::Success && !calls.clone().any(is_success)
         };
         let is_stalled =
             self.members.get(url).is_some_and(|member| member.has_stalled) && calls.clone().any(ends_a_stall);
