@@ -120,9 +120,17 @@ Resources:
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: sk, AttributeType: S}
+        - {AttributeName: ipk, AttributeType: S}
+        - {AttributeName: isk, AttributeType: S}
       KeySchema:
         - {AttributeName: pk, KeyType: HASH}
         - {AttributeName: sk, KeyType: RANGE}
+      GlobalSecondaryIndexes:
+        - IndexName: Lists
+          KeySchema:
+            - {AttributeName: ipk, KeyType: HASH}
+            - {AttributeName: isk, KeyType: RANGE}
+          Projection: {ProjectionType: INCLUDE, NonKeyAttributes: [expires_at]}
       StreamSpecification: {StreamViewType: NEW_IMAGE}
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
@@ -281,7 +289,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["post#*", "posts#*", "members#*", "census#*", "removed#*", "rate#*", "bans#*"]
+                    dynamodb:LeadingKeys: ["post#*", "posts#*", "members#*", "census#*", "removed#*", "rate#*", "bans#*", "used#*"]
 
   # ---- fanout ----
 
@@ -451,7 +459,8 @@ Resources:
 
   Management:
     Type: AWS::Serverless::Function
-    DependsOn: Deliver
+    # It starts the migration, which must come after the last write of an earlier release.
+    DependsOn: [Deliver, Ingest]
     Condition: HasManagementApi
     Metadata:
       BuildMethod: rust-cargolambda
@@ -539,6 +548,9 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: ["dynamodb:Query"]
+                Resource: !Sub ${Table.Arn}/index/Lists
               # It may not write tokens.
               - Effect: Allow
                 Action: ["dynamodb:PutItem", "dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:ConditionCheckItem"]
@@ -546,7 +558,11 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
-                      ["rooms", "post#*", "posts#*", "members#*", "census#*", "removed#*", "health#*", "bans#*", "work#*"]
+                      ["rooms", "ids#*", "post#*", "posts#*", "members#*", "census#*", "removed#*", "health#*",
+                       "bans#*", "work#*", "used#*"]
+              - Effect: Allow
+                Action: ["sqs:GetQueueAttributes"]
+                Resource: [!GetAtt JobQueue.Arn, !GetAtt RetryQueue.Arn, !GetAtt DeadJobQueue.Arn, !GetAtt DeadRecordQueue.Arn]
               - Effect: Allow
                 Action: ["sqs:SendMessage"]
                 Resource: [!GetAtt JobQueue.Arn, !GetAtt DeadRecordQueue.Arn]

@@ -1,23 +1,38 @@
 """Takes a customer through the portal, and a reader through the archive, on the `postroom dev` of this folder."""
 
 import json
-import sys
 import urllib.request
-from pathlib import Path
 
 import feedparser
-from browser import Browser
+from browser import Browser, from_arguments
 from endpoint import Endpoint, eventually, postroom
-from playwright.sync_api import sync_playwright
 from standardwebhooks import Webhook
 
 MARKUP = "<img src=//outside.example><script>alert(1)</script>"
 
 AWKWARD_TEXTS = [MARKUP, "]]> &amp; &nbsp; <!-- \"'", "\0 \x0b \x1b[2J \x85 \ufffe \uffff", "\u202e😀\r\n\tå", "x" * 20_000]
 
+EXAMPLE = {"type": "invoice.paid", "data": {"id": 77}}
+
 
 def publish(event_type: str, data: object) -> None:
     postroom("publish", "acme", "--type", event_type, "--data", json.dumps(data))
+
+
+def read_the_catalogue(browser: Browser) -> None:
+    browser.press("Catalogue")
+    browser.check("no-types", "has not described")
+    schema = json.dumps({"type": "object", "required": ["data"]})
+    paid = ["--description", "An invoice was paid in full.", "--schema", schema, "--example", json.dumps(EXAMPLE)]
+    postroom("types", "set", "invoice.paid", *paid)
+    postroom("types", "set", "user.created", "--description", MARKUP)
+    browser.press("Catalogue")
+    browser.check("types", "An invoice was paid in full.", MARKUP)
+
+    browser.press("invoice.paid")
+    browser.check("type", json.dumps(EXAMPLE, indent=2), '"required": [')
+    browser.press("Your events of this type")
+    assert browser.page.locator(".rows a").all_inner_texts() == ["invoice.paid"]
 
 
 def add_an_endpoint(browser: Browser, shop: Endpoint) -> None:
@@ -36,12 +51,47 @@ def add_an_endpoint(browser: Browser, shop: Endpoint) -> None:
     old = page.locator(".secret").inner_text()
     browser.press("Rotate the secret")
     new = page.locator(".secret").inner_text()
+    browser.shows("An old secret signs too, until")
     browser.press(shop.url)
     browser.press("Send a test event")
     browser.check("test", "The test event was delivered", "answered 204")
     test = shop.next()
     assert old != new and test.headers["x-tenant"] == "7"
     assert all(Webhook(secret).verify(test.body, test.headers)["type"] == "postroom.test" for secret in (old, new))
+
+    page.get_by_label("The test event’s type").select_option("invoice.paid")
+    browser.press("Send a test event")
+    assert json.loads(shop.next().body) == EXAMPLE
+
+
+def find(browser: Browser, typed: dict[str, str], endpoint: Endpoint | None = None, only_failed: bool = False) -> list[str]:
+    """The outcomes that the list of events shows with these filters, newest first."""
+    browser.press("Events")
+    for label, value in typed.items():
+        browser.page.get_by_label(label, exact=True).fill(value)
+    if endpoint:
+        browser.page.get_by_label("Endpoint", exact=True).select_option(label=endpoint.url)
+    browser.page.get_by_label("Only failed ones").set_checked(only_failed)
+    browser.press("Show")
+    assert browser.page.locator(".mistake").count() == 0, browser.text()
+    return list(browser.page.locator(".rows .badge").all_inner_texts())
+
+
+def filter_the_events(browser: Browser, shop: Endpoint, fine: Endpoint) -> None:
+    """Two events came before any endpoint, and the four after them have failed for `shop` alone."""
+    eventually("four events have failed", lambda: find(browser, {}, only_failed=True) == ["Partly failed"] * 4)
+    assert find(browser, {}, fine) == ["Delivered"] * 4
+    assert find(browser, {}, fine, only_failed=True) == []
+    assert len(find(browser, {}, shop, only_failed=True)) == 4
+    browser.check("failed-events")
+
+    oldest = postroom("posts", "list", "acme")[-1]
+    assert find(browser, {"Id": oldest["id"]}) == ["No attempt"]
+    time = browser.page.locator(".rows time").inner_text()
+    for typed in (time, time.split()[0]):
+        assert find(browser, {"Since": typed, "Until": typed})[-1] == "No attempt"
+    assert find(browser, {"Id": "unknown"}) == []
+    browser.check("no-match", "No event matches")
 
 
 def mend_an_endpoint(browser: Browser, shop: Endpoint) -> None:
@@ -63,10 +113,8 @@ def mend_an_endpoint(browser: Browser, shop: Endpoint) -> None:
     browser.press("Try again now")
     browser.reload_until("Active")
 
-    browser.press("Events")
-    browser.page.get_by_label("Type").select_option("invoice.paid")
-    browser.page.get_by_label("Since").fill("1h")
-    browser.press("Show")
+    filter_the_events(browser, shop, fine)
+    find(browser, {"Type": "invoice.paid", "Since": "1h"})
     browser.check("events")
     assert browser.page.locator(".rows a").all_inner_texts() == ["invoice.paid"] * 5
     with browser.page.expect_navigation():
@@ -77,11 +125,15 @@ def mend_an_endpoint(browser: Browser, shop: Endpoint) -> None:
     assert json.loads(fine.next().body)["data"]["id"] == 1
 
     browser.press(shop.url)
-    browser.check("removed", "Then restore it")
+    browser.reload_until("4 failed", "It has missed 4 events")
+    browser.check("removed", "Then restore it", "0 delivered")
     shop.status, shop.body = 204, b""
     shop.arrivals.queue.clear()
     browser.press("Restore")
     assert sorted(json.loads(shop.next().body)["data"]["id"] for _ in range(4)) == [1, 2, 3, 4]
+    browser.reload_until("4 delivered", "Active")
+    browser.check("restored", "0 failed")
+    assert "missed" not in browser.text()
     browser.press("Pause")
     browser.page.get_by_label("Everything since").fill("1h")
     browser.press("Send them again")
@@ -89,6 +141,45 @@ def mend_an_endpoint(browser: Browser, shop: Endpoint) -> None:
     browser.press("Edit")
     browser.check("edit", "Remove x-tenant")
     browser.press("Save")
+
+
+def send_what_was_missed(browser: Browser) -> None:
+    postroom("rooms", "create", "missed")
+    shop = Endpoint()
+    postroom("members", "add", "missed", shop.url)
+
+    def order(number: int) -> None:
+        postroom("publish", "missed", "--type", "order.placed", "--data", str(number))
+
+    order(0)
+    shop.next()
+    browser.open(postroom("portal", "missed")["url"])
+    browser.press(shop.url)
+    browser.reload_until("1 delivered")
+    shop.status = 410
+    for number in (1, 2, 3):
+        order(number)
+    browser.reload_until("Removed")
+    order(4)
+    browser.reload_until("It has missed 4 events")
+    browser.press("Events")
+    browser.press("order.placed")
+    browser.check("missed-event", "Missed", "The endpoint had been removed, so it was not sent")
+    browser.press(shop.url)
+
+    shop.status = 204
+    browser.page.get_by_label("Also send the events that it missed").uncheck()
+    browser.press("Restore")
+    browser.reload_until("4 failed", "It has missed 4 events")
+    browser.check("missed", "Active", "1 delivered")
+    bars = {tone: browser.page.locator(f".chart rect.{tone}").bounding_box() for tone in ("good", "bad")}
+    assert bars["good"] and bars["bad"] and 3 < bars["bad"]["height"] / bars["good"]["height"] < 5, bars
+
+    shop.arrivals.queue.clear()
+    browser.press("Send what it missed: 4 events")
+    browser.reload_until("5 delivered", "Active")
+    assert sorted(json.loads(shop.next().body)["data"] for _ in range(4)) == [1, 2, 3, 4] and shop.arrivals.empty()
+    assert "missed" not in browser.text() and "It is queued" not in browser.text(), browser.text()
 
 
 def try_another_sites_form(browser: Browser) -> None:
@@ -108,7 +199,7 @@ def check_portal(browser: Browser) -> None:
     service.body = f'<a href="{link["url"]}">Your webhooks</a>'.encode()
     browser.page.goto(service.url)
     browser.press("Your webhooks")
-    assert browser.page.url == link["url"].split("?")[0]
+    assert link["url"].split("key=")[1] not in browser.page.url
     browser.check("no-endpoints", "There are no endpoints yet")
     browser.press("Events")
     browser.check("no-events", "There are no events yet")
@@ -118,6 +209,8 @@ def check_portal(browser: Browser) -> None:
     browser.press("Add an endpoint")
     browser.reload_until("user.created")
     browser.press("Cancel")
+    read_the_catalogue(browser)
+    browser.press("Endpoints")
 
     shop = Endpoint()
     add_an_endpoint(browser, shop)
@@ -154,13 +247,18 @@ def check_archive(browser: Browser) -> None:
     browser.check("older", MARKUP, "cut short")
     browser.press("Read all of it.")
     eventually("a permanent link shows the whole text", lambda: AWKWARD_TEXTS[-1] in browser.text())
+    permalink = browser.page.url
     browser.page.goto(room.removesuffix("feedback"))
     browser.check("no-room", "No public room here")
+    for screen, url in [("no-text", f"{room}/texts/{'0' * 32}"), ("cut-link", permalink[:-1])]:
+        browser.page.goto(url)
+        browser.check(screen, "Go to the room")
+        browser.press("Go to the room")
+        browser.shows("Idea 49")
 
 
 if __name__ == "__main__":
-    chromium, axe, screens = sys.argv[1:]
-    with sync_playwright() as playwright:
-        opened = Browser(playwright, chromium, Path(axe), Path(screens))
+    with from_arguments() as opened:
         check_portal(opened)
+        send_what_was_missed(opened)
         check_archive(opened)

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use clap::Args;
-use postroom_core::ids::RoomName;
+use postroom_core::room::RoomRef;
 use postroom_core::time::{Timestamp, parse_duration};
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_stack::data_dir::DataDir;
@@ -52,10 +52,10 @@ impl DataDirArg {
     }
 }
 
-/// A room's name, or its URL.
+/// A room's name, its external id, or its URL.
 #[derive(Debug, Clone)]
 pub struct RoomArg {
-    pub name: RoomName,
+    pub name: RoomRef,
     /// What stood before the name, if a URL was given.
     pub base_url: Option<ParticipantUrl>,
 }
@@ -74,7 +74,7 @@ impl FromStr for RoomArg {
 #[derive(Debug, Args)]
 pub struct PostArg {
     pub room: RoomArg,
-    /// The post's id, or the start of it, from `posts list` or the logs
+    /// The post's id or the start of it, from `posts list` or the logs; or its external id
     pub post: String,
 }
 
@@ -95,9 +95,14 @@ pub fn past_time(typed: &str) -> Result<Timestamp> {
     Ok(Timestamp::parse_typed(typed, SystemTime::now().into())?)
 }
 
+/// It includes all of the day, the minute or the second that is named.
+pub fn end_time(typed: &str) -> Result<Timestamp> {
+    Ok(Timestamp::parse_typed_end(typed, SystemTime::now().into())?)
+}
+
 #[derive(Debug, Args)]
 pub struct MemberArg {
     pub room: RoomArg,
-    /// The member's id or URL
+    /// The member's id, external id or URL
     pub member: String,
 }

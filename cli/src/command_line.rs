@@ -9,8 +9,9 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use crate::args::{Common, MemberArg, PostArg};
 use crate::bench;
 use crate::commands::{
-    bans, chat, deliveries, demo, dev, doctor, erase, keys, listen, members, portal, posts, publish, redrive,
-    replay, rooms, samples, status, tokens, transfer,
+    bans, catalogue, chat, deliveries, demo, dev, doctor, erase, keys, listen, members, portal,
+    portal_settings, posts, publish, redrive, replay, resend, rooms, samples, stats, status, tokens,
+    transfer, work,
 };
 use crate::operator::{Intent, Operator};
 use crate::words;
@@ -43,6 +44,10 @@ enum Command {
     Tokens(OnStack<Group<tokens::Command>>),
     /// Print a link with which the owner of a room's endpoints can look after them
     Portal(OnStack<portal::Portal>),
+    /// Show or change the portal's name, colour and link back, and who may frame it
+    PortalSettings(OnStack<portal_settings::Settings>),
+    /// List, set, import and delete the event types of the catalogue
+    Types(OnStack<Group<catalogue::Command>>),
     /// Shut a URL or a whole domain out of a room
     Ban(OnStack<bans::Ban>),
     /// Lift a ban
@@ -65,12 +70,22 @@ enum Command {
     Deliveries(OnStack<PostArg>),
     /// Send a post again to the members who did not get it
     Replay(OnStack<PostArg>),
+    /// Show one attempt, by its id
+    Attempt(OnStack<deliveries::AttemptArg>),
+    /// Send the posts of a time again, to one member, one room or all rooms
+    Resend(OnStack<resend::Resend>),
+    /// Count a room's or a member's delivered, failed and waiting posts, by the hour
+    Stats(OnStack<stats::StatsArgs>),
+    /// Show how far long work has come, or finish it
+    Work(OnStack<work::WorkArgs>),
+    /// Add what an earlier release stored to the lists and the counts
+    Migrate(Common),
     /// Put dead-lettered jobs and failed stream batches back to work
     Redrive(OnStack<redrive::Redrive>),
     /// Rotate, list and retire a room's signing keys
     Keys(OnStack<Group<keys::Command>>),
-    /// Show queue depths, dead letters, and members that are failing, held or paused
-    Status(Common),
+    /// Show queue depths, dead letters, and the members that are not active
+    Status(OnStack<status::StatusArgs>),
     /// Check the keys, the gateway, the functions and the account's limit
     Doctor(Common),
     /// Make the sample events fit the running local stack, signed afresh
@@ -147,7 +162,20 @@ impl Cli {
             Command::Restore(on) => on.args.run(&open(on.common, Intent::Write).await?).await,
             Command::Replay(on) => replay::run(&on.args, &open(on.common, Intent::Write).await?).await,
             Command::Redrive(on) => on.args.run(&open(on.common, Intent::Write).await?).await,
-            Command::Status(common) => status::run(&open(common, Intent::Read).await?).await,
+            Command::Status(on) => on.args.run(&open(on.common, Intent::Write).await?).await,
+            Command::Types(OnStack { args: Group { command }, common }) => {
+                let operator = open(common, command.intent()).await?;
+                command.run(&operator).await
+            }
+            Command::PortalSettings(OnStack { args, common }) => {
+                let operator = open(common, args.intent()).await?;
+                args.run(&operator).await
+            }
+            Command::Attempt(on) => on.args.run(&open(on.common, Intent::Read).await?).await,
+            Command::Resend(on) => on.args.run(&open(on.common, Intent::Write).await?).await,
+            Command::Stats(on) => on.args.run(&open(on.common, Intent::Write).await?).await,
+            Command::Work(on) => on.args.run(&open(on.common, Intent::Write).await?).await,
+            Command::Migrate(common) => work::migrate(&open(common, Intent::Write).await?).await,
             Command::Doctor(common) => doctor::run(&open(common, Intent::Read).await?).await,
             Command::Samples(args) => args.run().await,
             Command::Bench(args) => args.run().await,

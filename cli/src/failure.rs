@@ -26,7 +26,7 @@ pub fn of_command(error: &anyhow::Error, as_json: bool) -> ExitCode {
             Some(ErrorClass::NotFound) => "not-found",
             Some(ErrorClass::Conflict) => "conflict",
             Some(ErrorClass::Invalid) => "invalid-request",
-            Some(ErrorClass::Fault) | None => "failed",
+            Some(ErrorClass::Forbidden | ErrorClass::NotReady | ErrorClass::Fault) | None => "failed",
         };
         print_json(code, &message);
     } else {

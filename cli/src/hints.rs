@@ -13,7 +13,9 @@ pub const RUN_IT_AGAIN: &str = "it is not finished; the same command again does 
 
 pub fn for_error(error: &Error) -> Option<String> {
     Some(match error {
-        Error::NoSuchRoom(_) => "`postroom rooms list` shows the rooms".to_owned(),
+        Error::MemberDisabled => "`postroom members enable` does that".to_owned(),
+        Error::NoSuchType(_) | Error::NoExample(_) => "`postroom types list` shows the catalogue".to_owned(),
+        Error::NoSuchRoom(_) | Error::UnknownRoom(_) => "`postroom rooms list` shows the rooms".to_owned(),
         Error::RoomExists(_) => "change it with `rooms update`".to_owned(),
         Error::NameTaken(_) => "give this one another name with --as".to_owned(),
         Error::NoSuchMember(room, _) => format!("`postroom members list {room}` shows them"),
@@ -59,6 +61,10 @@ pub fn for_unfinished(room: &RoomName, task: &Task) -> String {
             format!(
                 "the change of --keep has not reached every stored post; finish it with `postroom rooms update {room} --keep {keep}`"
             )
+        }
+        Task::Index => {
+            "what an earlier release stored is not yet in all lists; finish that with `postroom migrate`"
+                .to_owned()
         }
         Task::Delete => format!(
             "the room is gone, but not all that it stored; finish that with `postroom rooms delete {room}`"

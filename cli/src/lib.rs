@@ -7,6 +7,7 @@ mod commands;
 mod failure;
 mod hints;
 mod http;
+mod labels;
 mod operator;
 mod output;
 mod terminal_log;

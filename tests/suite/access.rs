@@ -2,7 +2,7 @@
 
 use postroom_core::posta::payload::PayloadJson;
 use postroom_core::room::Access;
-use postroom_ops::room_settings::RoomSettings;
+use postroom_core::room::settings::RoomSettings;
 use serde_json::{Value, json};
 
 use crate::harness::{World, seconds};

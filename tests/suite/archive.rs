@@ -136,3 +136,14 @@ async fn a_browser_gets_a_page_where_a_program_gets_an_error_and_a_private_room_
     fetch(&world, "/feedback/texts.json?limit=0").await.assert_error(400, "`limit`");
     world.publish_to("feedback/feed.atom?type=a", "{}").await.assert_error(404, "no room");
 }
+
+#[tokio::test]
+async fn a_link_that_was_cut_short_leads_back_to_the_room() {
+    let world = World::new().await;
+    for path in ["texts/0123", &format!("texts/{}", "0".repeat(32))] {
+        let request = world.request(&format!("GET /feedback/{path}")).header("accept", "text/html");
+        let answer = world.answer(request).await;
+        assert!(answer.status == 404 && answer.body.contains("No such text"), "{answer:?}");
+        assert!(answer.body.contains(&format!("href=\"{}\"", world.room_url)), "{answer:?}");
+    }
+}

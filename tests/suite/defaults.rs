@@ -64,7 +64,7 @@ async fn a_410_counts_at_once_and_so_does_a_404_without_a_grace() {
         world.run(&format!("rooms update feedback --grace {grace}")).await.text();
         let hook = world.endpoint("hook").await;
         hook.answer_always(status);
-        for expected in ["active 1", "active 2", "removed 3"] {
+        for expected in ["failing 1", "failing 2", "removed 3"] {
             world.publish("a", 1).await;
             world.drain().await;
             assert_eq!(world.standing(&hook).await, expected, "{status} with the grace {grace}");
@@ -158,7 +158,7 @@ async fn time_spent_paused_brings_no_removal_nearer() {
     world.pass(DAY).await;
     world.api(&format!("PATCH {}", hook.path), json!({"paused": false})).await.json_of(200);
     world.pass(MINUTE).await;
-    assert_eq!(world.standing(&hook).await, "active 1");
+    assert_eq!(world.standing(&hook).await, "failing 1");
 }
 
 #[tokio::test]

@@ -12,10 +12,11 @@ use postroom_core::ids::PostId;
 use postroom_core::post::PostKind;
 use postroom_core::posta::payload::PayloadJson;
 use postroom_core::room::Access;
+use postroom_core::room::settings::RoomSettings;
 use postroom_core::secret::StackSecret;
 use postroom_core::time::Timestamp;
+use postroom_core::work::{RoomUpdate, Work};
 use postroom_ops::members::restore::CatchUp;
-use postroom_ops::room_settings::RoomSettings;
 use postroom_stack::Function;
 use postroom_stack::data_dir::json_files;
 use postroom_store::DeadRecord;
@@ -38,11 +39,11 @@ fn read(name: &str) -> String {
     std::fs::read_to_string(fixture(name)).unwrap()
 }
 
-fn lines(name: &str) -> Vec<Value> {
+pub fn lines(name: &str) -> Vec<Value> {
     read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-async fn world_in_2100() -> World {
+pub async fn world_in_2100() -> World {
     let world = World::new().await;
     world.clock.advance(WRITTEN_AT.since(world.now()));
     world
@@ -92,9 +93,15 @@ async fn write_everything(world: &World) {
 /// Each kind of item with each of its attributes.
 fn shapes(items: &[Value]) -> BTreeSet<String> {
     let kind = |item: &Value| item["pk"]["S"].as_str().unwrap().split('#').next().unwrap().to_owned();
+    // The name of a member's count holds some digits of its id.
+    let is_a_members_count =
+        |item: &Value, name: &str| item["pk"]["S"].as_str().unwrap().contains("#counts#") && name.len() == 9;
+    let shape = |item: &Value, name: &str| {
+        format!("{}.{}", kind(item), if is_a_members_count(item, name) { &name[..1] } else { name })
+    };
     items
         .iter()
-        .flat_map(|item| item.as_object().unwrap().keys().map(move |name| format!("{}.{name}", kind(item))))
+        .flat_map(|item| item.as_object().unwrap().keys().map(move |name| shape(item, name)))
         .collect()
 }
 
@@ -105,10 +112,11 @@ async fn the_fixtures_cover_every_attribute_that_is_written_today() {
     let mut items = world.stack.items().await;
 
     for item in &items {
+        let sort_key = item["sk"]["S"].as_str().unwrap();
         let newest = match item["pk"]["S"].as_str().unwrap().split('#').collect::<Vec<_>>()[..] {
-            ["rooms"] | ["members", _] | ["removed", _] => "3",
-            ["post", ..] if item["sk"]["S"].as_str().unwrap().starts_with("job#") => "3",
-            ["post" | "posts", ..] => "2",
+            ["rooms"] | ["members" | "posts" | "removed", _] => "3",
+            ["post", ..] if sort_key == "guard" || sort_key.starts_with("job#") => "3",
+            ["post", ..] if sort_key.starts_with("fanout#") => "3",
             _ => "1",
         };
         assert_eq!(item["v"]["N"], newest, "{item}");
@@ -122,6 +130,7 @@ async fn the_fixtures_cover_every_attribute_that_is_written_today() {
         "../v2/imported.jsonl",
         "../v3/items.jsonl",
         "../v3/pacing.jsonl",
+        "../v3/customers.jsonl",
     ]
     .map(lines)
     .concat();
@@ -138,8 +147,13 @@ async fn the_fixtures_cover_every_attribute_that_is_written_today() {
     let fourth = world_in_2100().await;
     write_pacing(&fourth).await;
     items.extend(fourth.stack.items().await);
+    let fifth = world_in_2100().await;
+    write_customers(&fifth).await;
+    items.extend(fifth.stack.items().await);
+
     let mut written = shapes(&items);
     assert!(written.insert("members.slow".to_owned()), "only version 1 wrote this");
+    assert!(written.insert("post.successes".to_owned()), "only version 2 wrote this");
     assert_eq!(written, shapes(&fixtures));
 }
 
@@ -294,7 +308,83 @@ async fn write_pacing(world: &World) {
     world.say(&author, "two").await;
     let job = world.take_job().await;
     let outcome = |member: &_| (*member == done.key()).then_some((Outcome::Delivered, None));
-    world.stack.table.put_record_once(&job, JobRecord::new(&job, world.now(), outcome)).await.unwrap();
+    world.stack.table.put_record_once(&job, &JobRecord::new(&job, world.now(), outcome)).await.unwrap();
+}
+
+/// The room `Org.1` has a member that is disabled, one that has missed an event, and one that was removed.
+/// Another room is paused, and work that resumes all rooms is waiting.
+async fn write_customers(world: &World) {
+    std::fs::write(world.stack.dir.secret(), read("secret")).unwrap();
+    world.restart_deliver().await;
+    let labels = json!({"description": "Acme", "metadata": {"plan": "gold"}, "hold_seconds": 3_600});
+    world.api("PUT /rooms/Org.1", labels).await.json_of(201);
+    world
+        .api("PUT /event-types/a", json!({"description": "An a", "schema": {}, "example": 1}))
+        .await
+        .json_of(201);
+    let look = json!({"name": "Shop", "colour": "#336699", "back_url": "https://shop.example/", "frame_origins": ["https://shop.example"]});
+    world.api("PATCH /portal-settings", look).await.json_of(200);
+    world.api("POST /rooms/Org.1/portal", json!({"read_only": true})).await.json_of(201);
+
+    let mut hooks = Vec::new();
+    for name in ["Good", "Off", "Lossy", "Gone"] {
+        let fields = json!({"external_id": name, "channels": ["eu"], "description": name});
+        hooks.push(world.endpoint_with("Org.1", &name.to_lowercase(), fields).await);
+    }
+    world.api("PATCH /rooms/Org.1/members/Off", json!({"disabled": true, "types": ["a"]})).await.json_of(200);
+    hooks[3].answer_always(410);
+    for number in 0..3 {
+        hooks[2].answer_always(if number == 2 { 500 } else { 200 });
+        world
+            .publish_to(&format!("Org.1?type=a&channels=eu&external_id=Evt.{number}"), "{}")
+            .await
+            .json_of(202);
+        world.drain().await;
+    }
+    world.settle().await;
+
+    world.api("POST /rooms", json!({"room": "paused"})).await.json_of(201);
+    world.endpoint_with("paused", "refusing", json!({})).await.answer_always(404);
+    let token = world.run("tokens create --scope publish --expires 200y --json").await.json();
+    let publish = world.request("POST /paused?type=a").bearer_auth(token["token"].as_str().unwrap());
+    world.answer(publish.body("{}")).await.json_of(202);
+    world.drain().await;
+    world.api("PATCH /rooms/paused", json!({"paused": true})).await.json_of(200);
+
+    world.api_get("/status").await;
+    world
+        .api("POST /rooms/Org.1/members/Good/resend", json!({"since": "1d", "dry_run": true}))
+        .await
+        .json_of(202);
+    let change =
+        RoomUpdate { settings: RoomSettings::default(), paused: Some(false), deletes_older_posts: false };
+    let change = Work::Update(change.into()).in_each_room();
+    world.stack.ops.hand_over(world.stack.ops.plan(None, change)).await.unwrap();
+}
+
+#[tokio::test]
+async fn stored_ids_lists_counts_and_the_catalogue_still_work() {
+    let world = world_in_2100().await;
+    std::fs::write(world.stack.dir.secret(), read("secret")).unwrap();
+    world.restart_deliver().await;
+    for item in lines("../v3/customers.jsonl") {
+        world.stack.put_item(item).await;
+    }
+    assert!(world.work_in_background().await);
+
+    assert_eq!(world.api_get("/rooms/Org.1").await["metadata"], json!({"plan": "gold"}));
+    assert_eq!(world.api_get("/rooms/Org.1/posts/Evt.2").await["channels"], json!(["eu"]));
+    assert_eq!(world.api_get("/event-types/a").await["example"], 1);
+    assert_eq!(world.api_get("/portal-settings").await["colour"], "#336699");
+    for (state, member) in [("disabled", "Off"), ("failing", "Lossy"), ("removed", "Gone")] {
+        let listed = world.api_list(&format!("/members?state={state}")).await;
+        assert!(listed.iter().any(|listed| listed["external_id"] == member), "{listed:?}");
+    }
+
+    let stats = world.api_get("/rooms/Org.1/members/Lossy/stats").await;
+    assert_eq!([&stats["delivered"], &stats["failed"]], [2, 1]);
+    let delivered = world.api_list("/rooms/Org.1/members/Good/deliveries?").await;
+    assert_eq!((delivered.len(), &delivered[0]["attempts"][0]["status"]), (3, &json!(200)));
 }
 
 #[tokio::test]
@@ -424,7 +514,7 @@ async fn a_portal_link_still_opens_and_stored_imported_posts_are_still_not_sent(
     assert_eq!(world.take_jobs().await, []);
     assert_eq!(world.api_list("/rooms/moved/posts?").await.len(), 5);
     assert_eq!(
-        world.stack.table.seen_types(&"moved".parse().unwrap(), 9).await.unwrap()[0].as_str(),
+        world.stack.table.seen_types(&"moved".parse().unwrap(), 9).await.unwrap().items[0].as_str(),
         "invoice.paid"
     );
 
@@ -469,7 +559,7 @@ async fn what_version_2_added_still_works() {
     world.send(old_leave).await.assert_refused(409, "duplicate-id", "before the sender joined");
 
     let room = world.stored_room().await;
-    assert_eq!((room.assured_keep_seconds(), room.unfinished_tasks().len()), (Some(86_400), 4));
+    assert_eq!((room.assured_keep_seconds(), room.unfinished_tasks().len()), (Some(86_400), 5));
     for task in room.unfinished_tasks() {
         world.stack.ops.finish_task(&room.name, &task, &()).await.unwrap();
     }

@@ -283,7 +283,7 @@ async fn list_and_status_show_who_is_held_or_failing_since_when_and_how_many_pos
     assert_eq!(listed[2]["since"], since);
     let status = world.cli(&["status"]).await.text();
     assert!(
-        status.contains("feedback: 3 members, 1 failing, 1 held, 0 behind, 0 paused; 6 posts waiting."),
+        status.contains("feedback: 3 members, 1 failing, 1 held, 0 behind, 0 paused; 6 posts in backlogs."),
         "{status}"
     );
 }

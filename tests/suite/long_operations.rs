@@ -10,10 +10,10 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use postroom_core::ban::BanTarget;
 use postroom_core::posta::payload::PayloadJson;
+use postroom_core::room::settings::RoomSettings;
 use postroom_core::task::{ROOM_CHANGE_DELAY, Task};
 use postroom_core::time::DAY;
 use postroom_ops::Ops;
-use postroom_ops::room_settings::RoomSettings;
 use postroom_stack::Function;
 use serde_json::json;
 
@@ -24,7 +24,7 @@ use crate::harness::{World, patiently, seconds, until, url};
 
 const KEEP: Task = Task::Keep { keep_seconds: None };
 
-/// More than two steps' worth.
+/// More than three steps' worth.
 const POSTS: usize = 110;
 
 async fn start_keep(world: &World, keep: &str) {
@@ -75,7 +75,7 @@ async fn a_room_never_says_that_it_keeps_posts_for_longer_than_it_does() {
         assert_no_post_goes_sooner_than_the_room_says(&world).await;
         steps += 1;
     }
-    assert_eq!((steps, days_kept(&world).await), (3, vec![None; POSTS + 1]));
+    assert_eq!((steps, days_kept(&world).await), (4, vec![None; POSTS + 1]));
     let guards = world.stack.items().await.into_iter().filter(|item| item["sk"]["S"] == "guard");
     assert_eq!(guards.filter(|guard| guard.get("expires_at").is_none()).count(), POSTS + 1);
 }
@@ -122,7 +122,7 @@ async fn ctrl_c_during_a_change_of_keep_leaves_it_on_record_and_the_same_command
     queries.store(0, Ordering::SeqCst);
     let finished = world.cli_json(&update).await;
     assert_eq!((&finished["keep_seconds"], finished.get("unfinished")), (&json!(null), None));
-    assert_eq!((queries.load(Ordering::SeqCst), days_kept(&world).await), (2, vec![None; POSTS]));
+    assert_eq!((queries.load(Ordering::SeqCst), days_kept(&world).await), (3, vec![None; POSTS]));
 }
 
 #[tokio::test]

@@ -12,6 +12,7 @@ mod backups;
 mod bans;
 mod chat;
 mod connections;
+mod customers;
 mod defaults;
 mod delivery;
 mod deployed;

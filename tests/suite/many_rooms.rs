@@ -41,6 +41,8 @@ async fn ten_thousand_rooms_cost_a_request_no_more_than_ten_and_status_and_docto
     let (world, rooms) =
         (World::on_loopback().await, if external_dynamodb().is_some() { 500 } else { 10_000 });
     add_rooms(&world, 1..10).await;
+    // The first time, the token's use is noted, and the migration is begun.
+    requests(&world).await;
     let with_ten = requests(&world).await;
     add_rooms(&world, 10..rooms).await;
     assert_eq!(requests(&world).await, with_ten);

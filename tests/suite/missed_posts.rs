@@ -164,7 +164,7 @@ async fn a_long_backlog_is_counted_only_so_far_and_says_so() {
 
     assert_eq!(world.api_get(&hook.path).await["waiting"], 10_000);
     assert_eq!(world.api_get("/rooms/feedback/members").await["items"][0]["waiting"], 1_000);
-    assert!(world.run("status").await.text().contains("over 10000 posts waiting"));
+    assert!(world.run("status").await.text().contains("over 10000 posts in backlogs"));
 }
 
 #[tokio::test]
@@ -238,7 +238,7 @@ async fn what_members_show_reads_does_not_grow_with_the_room() {
         world.stack.table.seed_members(&world.room, &urls).await.unwrap();
         world.broadcast(&world.peer("alice"), "hello").await;
 
-        let aws = world.stack.connect(&world.wiring.platform, world.tap.client(Function::Ingest)).await;
+        let aws = world.stack.connect(&world.wiring.platform, world.tap.client(Function::Api)).await;
         let ops = postroom_ops::Ops::new(
             &postroom_ops::Config::from_settings(&world.stack.settings).unwrap(),
             &aws,
@@ -246,7 +246,7 @@ async fn what_members_show_reads_does_not_grow_with_the_room() {
         let before = world.tap.calls().len();
         for index in [0, 49, 50, 175] {
             let report = ops.member_report(&world.stored_room().await, &(&urls[index]).into()).await.unwrap();
-            assert_eq!(report.posts[0].outcome, "dropped");
+            assert_eq!(report.posts[0].progress.outcome, "dropped");
         }
         let calls = world.tap.calls().split_off(before);
         let of_records = calls.iter().filter(|call| call.body.to_string().contains("job#http"));

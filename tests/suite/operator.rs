@@ -95,14 +95,17 @@ async fn members_list_and_status_show_the_counts() {
         "id": "posta_aHR0cHM6Ly9ib2IuZXhhbXBsZS5uZXQ", "kind": "posta", "types": [], "header_count": 0, "author": false,
         "url": bob.url, "joined_at": now, "consecutive_perm_failures": 1,
         "state": "failing", "since": now, "why": "a permanent failure", "waiting": 0,
-        "oldest_waiting_seconds": null, "rate_limit": null,
+        "oldest_waiting_seconds": null, "rate_limit": null, "channels": [], "external_id": null,
+        "description": "", "metadata": {}, "old_secrets_until": [],
     });
     assert_eq!(world.cli_json(&["members", "list", "feedback"]).await[1], row);
     assert!(world.cli(&["members", "list", "feedback"]).await.text().starts_with("URL "));
     let status = world.cli_json(&["status"]).await;
+    let carol = world.cli_json(&["members", "list", "feedback"]).await[2].take();
+    assert_eq!([&carol["state"], &carol["why"]], ["failing", "answered 503"]);
     assert_eq!(
         status["rooms"],
-        json!([{"room": "feedback", "members": 3, "paused": false, "members_with_failures": [row], "members_not_active": [row]}])
+        json!([{"room": "feedback", "external_id": null, "members": 3, "paused": false, "members_with_failures": [row], "members_not_active": [row, carol]}])
     );
     assert_eq!(status["queues"]["jobs"]["in_flight"], 1, "the harness holds it");
 }

@@ -358,8 +358,8 @@ async fn the_benchmark_prices_an_event_in_a_small_room_and_times_a_backlog() {
     assert_eq!([&report["deliveries"], &report["missing"]], [12, 0]);
     assert_eq!(
         report["counted"]["dynamodb_write_units"],
-        4.0 * 2.0,
-        "an event is one write, and its record another"
+        4.0 * 4.0,
+        "an event, its place in the index, its record and its count are one write each"
     );
     let [each_post, each_delivery] = ["request_usd_per_million_posts", "request_usd_per_million"]
         .map(|field| report[field].as_f64().unwrap());

@@ -69,8 +69,11 @@ async fn an_event_arrives_byte_for_byte_however_it_is_really_sent() {
 #[tokio::test]
 async fn a_bad_event_is_refused_with_its_cause_and_nothing_is_stored() {
     let world = World::new().await;
-    world.admin_token().await;
+    // It notes that the token was used.
+    world.publish_to("feedback", "").await;
     let before = world.stack.items().await;
+    assert_eq!(stored_posts(&world).await, 0);
+
     let deep = format!(r#"{{"type":"a","data":{}{}}}"#, "[".repeat(50_000), "]".repeat(50_000));
     let long_text = json!({"type": "posta.text", "data": {"text": "x".repeat(46_000)}}).to_string();
     for (body, status, cause) in [
@@ -212,7 +215,8 @@ async fn two_hundred_publishers_at_once_all_get_202_and_share_no_item() {
             None => vec![key(&call.body)],
         })
         .collect();
-    assert_eq!((touched.len(), touched.iter().collect::<BTreeSet<_>>().len()), (300, 300));
+    // The posts, the guards of those with a key, and one note that the token was used.
+    assert_eq!((touched.len(), touched.iter().collect::<BTreeSet<_>>().len()), (301, 301));
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ use postroom_runtime::metrics::Metric;
 use postroom_stack::Function;
 
 use crate::harness::faults::{AwsFault, DENIED};
+use crate::harness::tap::Call;
 use crate::harness::{Latch, Peer, Reply, World, until};
 
 /// Alice writes, and Bob has failed this many times.
@@ -63,7 +64,16 @@ async fn a_503_and_then_a_success_never_raises_the_counter() {
     assert_eq!((bob.arrivals().len(), world.failures(&bob).await), (1, Some(0)));
     world.settle().await;
     assert_eq!((bob.arrivals().len(), world.failures(&bob).await), (2, Some(0)));
-    assert_eq!(world.tap.count(Function::Deliver, "UpdateItem"), 0);
+    assert_eq!(updates_of_the_count(&world), 0);
+}
+
+fn updates_of_the_count(world: &World) -> usize {
+    let is_of_the_count = |call: &&Call| {
+        call.body["UpdateExpression"]
+            .as_str()
+            .is_some_and(|update| update.contains("consecutive_perm_failures"))
+    };
+    world.tap.calls().iter().filter(is_of_the_count).count()
 }
 
 #[tokio::test]
@@ -111,7 +121,7 @@ async fn the_third_failure_is_one_conditional_write_that_also_records_why() {
     bob.answer_next([410]);
     let post = world.broadcast(&alice, "last call").await;
 
-    assert_eq!(world.tap.count(Function::Deliver, "UpdateItem"), 2, "a count of 3 is never written");
+    assert_eq!(updates_of_the_count(&world), 2, "a count of 3 is never written");
     assert_eq!(world.tap.count(Function::Deliver, "TransactWriteItems"), 1);
     let removals = world.stack.table.removals(&world.room).await.unwrap();
     let RemovalCause::Failures { posts, last } = &removals[0].cause else { panic!("{removals:?}") };

@@ -131,7 +131,7 @@ async fn a_success_clears_a_failure_of_the_same_batch_without_waiting_for_the_jo
     world.publish("a", 1).await;
     world.publish("a", 2).await;
     let watch = async {
-        until("the failure", async || world.standing(&hook).await == "active 1").await;
+        until("the failure", async || world.standing(&hook).await == "failing 1").await;
         // Its write may have been read here before deliver has had the answer.
         world.api_get("/rooms/feedback").await;
         success.open();

@@ -166,6 +166,7 @@ async fn each_role_grants_nothing_that_its_function_or_its_trigger_does_not_use(
     world.api("POST /rooms", json!({"room": "acme"})).await.json_of(201);
     world.api("POST /rooms/acme/members", json!({"kind": "posta", "url": alice.url})).await.json_of(201);
     world.api("DELETE /rooms/acme", Value::Null).await.json_of(204);
+    world.api_get("/status").await;
     world.leave(&alice).await;
     world
         .stack

@@ -154,13 +154,11 @@ async fn what_was_deleted_comes_back_from_a_restored_table() {
         .unwrap()
         .table
         .unwrap();
+    let keys =
+        live.attribute_definitions().iter().filter(|attribute| !attribute.attribute_name.starts_with('i'));
+    let keys = keys.cloned().collect();
     let create = dynamodb.create_table().table_name(&restored).billing_mode("PAY_PER_REQUEST".into());
-    create
-        .set_key_schema(live.key_schema)
-        .set_attribute_definitions(live.attribute_definitions)
-        .send()
-        .await
-        .unwrap();
+    create.set_key_schema(live.key_schema).set_attribute_definitions(Some(keys)).send().await.unwrap();
     for item in world.stack.items().await {
         let item: serde_dynamo::Item = serde_json::from_value(item).unwrap();
         dynamodb.put_item().table_name(&restored).set_item(Some(item.into())).send().await.unwrap();

@@ -160,7 +160,7 @@ async fn background_work_that_is_too_new_damaged_or_too_old_is_kept_until_it_can
     for trouble in ["too new", "damaged", "too old"] {
         let world = World::new().await;
         let hook = leave_work(&world).await;
-        let readable = item_under(&world, "work#").await;
+        let readable = item_under(&world, "work##pending").await;
         match trouble {
             "too new" => {
                 put_too_new(&world, &readable).await;
@@ -168,7 +168,7 @@ async fn background_work_that_is_too_new_damaged_or_too_old_is_kept_until_it_can
             }
             "damaged" => {
                 let mut damaged = readable.clone();
-                damaged["room"] = json!({"NULL": true});
+                damaged["room"] = json!({"BOOL": true});
                 world.stack.put_item(damaged).await;
                 assert!(world.work_in_background().await);
             }

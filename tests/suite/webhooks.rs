@@ -59,7 +59,8 @@ async fn without_a_grace_the_third_404_or_410_in_a_row_removes_a_member_and_a_su
     world.api("PATCH /rooms/feedback", json!({"grace_seconds": 0})).await.json_of(200);
     let hook = world.endpoint("hook").await;
     hook.answer_next([404, 410, 299, 410, 404, 404]);
-    for expected in ["active 1", "active 2", "active 0", "active 1", "active 2", "removed 3", "removed 3"] {
+    for expected in ["failing 1", "failing 2", "active 0", "failing 1", "failing 2", "removed 3", "removed 3"]
+    {
         world.publish("a", 1).await;
         world.drain().await;
         assert_eq!(world.standing(&hook).await, expected);
@@ -174,7 +175,7 @@ async fn during_a_rotation_both_secrets_sign_and_after_it_only_the_new_one() {
 async fn a_rotation_or_a_move_during_the_third_failure_is_not_undone_by_it() {
     for (change, fields, expected) in [
         ("POST {}/secret/rotate", json!({"secret": BROUGHT}), "removed 3"),
-        ("PATCH {}", json!({"url": "https://hook.example.net/new"}), "active 0"),
+        ("PATCH {}", json!({"url": "https://hook.example.net/new"}), "held 0"),
     ] {
         let (world, latch) = (World::new().await, Latch::default());
         let hook = world.endpoint("hook").await;
@@ -194,6 +195,9 @@ async fn a_rotation_or_a_move_during_the_third_failure_is_not_undone_by_it() {
         assert_eq!(world.standing(&hook).await, expected);
         let secret = fields["secret"].as_str().unwrap_or(&hook.secret);
         assert_eq!(world.api_get(&format!("{}/secret", hook.path)).await["secret"], secret);
+
+        world.settle().await;
+        assert_eq!(world.standing(&hook).await, expected.replace("held", "active"));
     }
 }
 

@@ -12,12 +12,13 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use postroom_core::ids::PostId;
 use postroom_core::limits::JOB_MEMBERS;
 use postroom_core::post::{Post, PostKind};
+use postroom_core::room::settings::RoomSettings;
 use postroom_core::room::{Access, Room};
 use postroom_core::time::MINUTE;
 use postroom_fanout::Fanout;
+use postroom_ops::members::change::NewPosta;
 use postroom_ops::members::change::NewWebhook;
 use postroom_ops::members::details::Condition;
-use postroom_ops::room_settings::RoomSettings;
 use postroom_runtime::metrics::NoMetrics;
 use postroom_runtime::platform::Platform;
 use postroom_stack::http_server::{Listener, Server};
@@ -272,7 +273,10 @@ async fn fill_room(stack: &Stack, Members { urls, log, .. }: &Members, index: us
     for member in members {
         let verifier = match log.crowd.kind {
             Kind::Posta => {
-                stack.ops.add_posta(&room, urls[member].as_str(), false, None).await?;
+                stack
+                    .ops
+                    .add_posta(&room, NewPosta { url: urls[member].to_string(), ..NewPosta::default() })
+                    .await?;
                 Verifier::Posta(room.keys[0].public_key)
             }
             Kind::Webhook => {

@@ -109,6 +109,7 @@ async fn start(
     let room = stack.ensure_room(&DEFAULT_ROOM.parse()?).await?;
     let token = publishing_token(&stack).await?;
     let gateway = Gateway::new(&stack, &wiring).await?;
+    stack.ops.start_migration().await?;
     let pollers = Pollers::start(&stack, &wiring, &gateway).await?;
     stack.dir.write_environment(&stack.settings)?;
 

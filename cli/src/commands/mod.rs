@@ -1,6 +1,7 @@
 //! One file for each command, or group of commands.
 
 pub mod bans;
+pub mod catalogue;
 pub mod chat;
 pub mod deliveries;
 pub mod demo;
@@ -11,12 +12,16 @@ pub mod keys;
 pub mod listen;
 pub mod members;
 pub mod portal;
+pub mod portal_settings;
 pub mod posts;
 pub mod publish;
 pub mod redrive;
 pub mod replay;
+pub mod resend;
 pub mod rooms;
 pub mod samples;
+pub mod stats;
 pub mod status;
 pub mod tokens;
 pub mod transfer;
+pub mod work;

@@ -22,6 +22,9 @@ pub struct Portal {
     /// A visitor can add an endpoint while the room has fewer than this [default: 20]
     #[arg(long, value_name = "N")]
     max_endpoints: Option<u32>,
+    /// A visitor can change nothing, and sees no secret
+    #[arg(long, conflicts_with_all = ["revoke", "revoke_all"])]
+    read_only: bool,
     /// End the link that has this id, instead of making one
     #[arg(long, value_name = "ID", conflicts_with_all = ["expires", "max_endpoints"])]
     revoke: Option<TokenId>,
@@ -50,7 +53,12 @@ impl Portal {
             has_api,
             "the stack has no api function to serve the portal; deploy it with ManagementApi=true"
         );
-        let new = NewLink { made_by: None, valid_for: self.expires, max_endpoints: self.max_endpoints };
+        let new = NewLink {
+            made_by: None,
+            valid_for: self.expires,
+            max_endpoints: self.max_endpoints,
+            read_only: self.read_only,
+        };
         let link = ops.portal_link(&room, new).await?;
         if !operator.out.json {
             note(&format!(

@@ -3,12 +3,14 @@
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand, value_parser};
 use postroom_core::event_type::TypeFilter;
+use postroom_core::labels::ExternalId;
+use postroom_core::publication::IdempotencyKey;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
-use postroom_ops::posts::{PostDetails, PostFilter};
+use postroom_ops::posts::{PostDetails, PostFilter, PostName};
 use serde_json::json;
 
-use crate::args::{PostArg, RoomArg, past_time, typed_url};
+use crate::args::{PostArg, RoomArg, end_time, past_time, typed_url};
 use crate::hints::RUN_IT_AGAIN;
 use crate::operator::{Intent, Operator, interruptible};
 use crate::output::{ProgressBars, Row, count, excerpt, note};
@@ -34,8 +36,8 @@ pub struct List {
     /// A time such as 2027-01-04T09:30:00Z, a date, or how long ago, such as 2h
     #[arg(long, value_name = "TIME", value_parser = past_time)]
     since: Option<Timestamp>,
-    /// The same; a date is the start of that day
-    #[arg(long, value_name = "TIME", value_parser = past_time)]
+    /// The same; a date includes all of that day
+    #[arg(long, value_name = "TIME", value_parser = end_time)]
     until: Option<Timestamp>,
     /// Only those of this Posta member
     #[arg(long, value_name = "URL", value_parser = typed_url)]
@@ -46,6 +48,15 @@ pub struct List {
     /// Only those whose text or body has this in it, in any case
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     search: Option<String>,
+    /// Only those that have failed for a webhook member
+    #[arg(long)]
+    failed: bool,
+    /// Only the one that was published with this id
+    #[arg(long, value_name = "ID")]
+    external_id: Option<ExternalId>,
+    /// Only the one that was published with this key
+    #[arg(long, value_name = "KEY", conflicts_with = "external_id")]
+    idempotency_key: Option<IdempotencyKey>,
     /// Also list joinings and other posts that are not sent on, as --json always does
     #[arg(long)]
     all: bool,
@@ -95,7 +106,12 @@ impl List {
     async fn run(self, operator: &Operator) -> Result<()> {
         let filter = PostFilter {
             since: self.since,
-            until: self.until.map(Timestamp::end_of_second),
+            until: self.until,
+            only_failed: self.failed,
+            named: self
+                .external_id
+                .map(PostName::ExternalId)
+                .or(self.idempotency_key.map(PostName::IdempotencyKey)),
             types: self.types.unwrap_or_default(),
             sender: self.sender,
             search: self.search,

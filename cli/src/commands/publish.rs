@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use postroom_core::channels::Channels;
 use postroom_core::delivery::schedule::parse_retry_after;
 use postroom_core::event_type::EventType;
+use postroom_core::labels::ExternalId;
 use postroom_core::limits::MAX_EVENT_BYTES;
+use postroom_core::post::Tags;
 use postroom_core::publication::{IDEMPOTENCY_HEADER, IdempotencyKey, Publication};
 use postroom_core::token::TokenSecret;
 use postroom_core::url::ParticipantUrl;
@@ -34,7 +37,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 #[command(after_help = "With the room's URL and a token in POSTROOM_TOKEN, it needs no AWS credentials.\n\
     Without --data or --text it reads standard input: the data if --type is given, and else the whole event.")]
 pub struct Publish {
-    /// The room's URL or name
+    /// The room's URL, name or external id
     room: RoomArg,
     /// The event's type, such as invoice.paid
     #[arg(long = "type", value_name = "TYPE")]
@@ -45,6 +48,12 @@ pub struct Publish {
     /// A text, which also goes to Posta members and onto the room's page
     #[arg(long, conflicts_with = "event_type", allow_hyphen_values = true)]
     text: Option<String>,
+    /// Your own id for the event, which is unique in the room
+    #[arg(long, value_name = "ID")]
+    external_id: Option<ExternalId>,
+    /// Up to ten; a member that names any gets only the events that share one
+    #[arg(long, alias = "channel", value_name = "LIST")]
+    channels: Option<Channels>,
     /// Makes it safe to run the same command again [default: a random one, for this run's own retries]
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<IdempotencyKey>,
@@ -60,17 +69,16 @@ impl Publish {
         let (out, platform) = (Output { json: common.json, yes: common.yes }, Platform::system(NoMetrics));
         let key = self.idempotency_key.clone().map_or_else(|| platform.random.token().parse(), Ok)?;
         let body = self.body()?;
-        let publication = Publication::parse(&body, None, Some(key.clone()))?;
+        let publication = Publication::parse(&body, None, Some(key.clone()))?.with_tags(self.tags());
         let published =
             match (Settings::from_env().optional::<TokenSecret>(TOKEN_SETTING)?, &self.room.base_url) {
                 (Some(token), Some(base_url)) => {
-                    send(&self.room.name.url_under(base_url), &token, &key, body, &platform).await?
+                    send(&self.url_under(base_url), &token, &key, body, &platform).await?
                 }
                 (Some(token), None) => {
                     let operator =
                         Operator::open(common, Intent::Read).await.context("give the room's whole URL")?;
-                    send(&self.room.name.url_under(&operator.config.base_url), &token, &key, body, &platform)
-                        .await?
+                    send(&self.url_under(&operator.config.base_url), &token, &key, body, &platform).await?
                 }
                 (None, _) => {
                     let no_token = || {
@@ -84,6 +92,20 @@ impl Publish {
                 }
             };
         out.done(&published, &format!("Published {}.", published.id))
+    }
+
+    fn tags(&self) -> Tags {
+        Tags { external_id: self.external_id.clone(), channels: self.channels.clone().unwrap_or_default() }
+    }
+
+    /// No character of an id or of a channel needs escaping in a query.
+    fn url_under(&self, base_url: &ParticipantUrl) -> String {
+        let Tags { external_id, channels } = self.tags();
+        let channels = (!channels.is_empty()).then(|| format!("channels={}", channels.names().join(",")));
+        let query =
+            Vec::from_iter(external_id.map(|id| format!("external_id={id}")).into_iter().chain(channels));
+        let separator = if query.is_empty() { "" } else { "?" };
+        format!("{base_url}/{}{separator}{}", self.room.name, query.join("&"))
     }
 
     fn body(&self) -> Result<Vec<u8>> {
@@ -123,7 +145,7 @@ fn piped_input() -> Result<Vec<u8>> {
 
 /// Every try has the same key, so one that was stored and not answered is not stored again.
 async fn send(
-    room: &ParticipantUrl,
+    room: &str,
     token: &TokenSecret,
     key: &IdempotencyKey,
     body: Vec<u8>,
@@ -131,8 +153,7 @@ async fn send(
 ) -> Result<Published> {
     let (client, mut waits) = (posting_client(&system_tls()?)?, WAITS.into_iter());
     loop {
-        let request =
-            client.post(room.as_str()).bearer_auth(token.expose()).header(IDEMPOTENCY_HEADER, key.as_str());
+        let request = client.post(room).bearer_auth(token.expose()).header(IDEMPOTENCY_HEADER, key.as_str());
         let answer = async {
             let response =
                 request.header("content-type", "application/json").body(body.clone()).send().await?;

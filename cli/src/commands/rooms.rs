@@ -5,17 +5,22 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use postroom_core::delivery::patience::{WEBHOOK_GRACE, default_webhook_hold};
+use postroom_core::delivery::patience::WEBHOOK_GRACE;
 use postroom_core::ids::RoomName;
+use postroom_core::labels::ExternalId;
+use postroom_core::limits::default_webhook_hold;
+use postroom_core::room::settings::{About, Grace, Hold, Keep, Notices, Period, RoomSettings, Title};
 use postroom_core::room::{self, Room};
 use postroom_core::task::Task;
 use postroom_core::time::DAY;
-use postroom_ops::room_settings::{About, Grace, Hold, Keep, Notices, Period, RoomSettings, Title};
+use postroom_core::work::RoomUpdate;
 use postroom_ops::rooms::RoomDetails;
 use serde_json::json;
 
 use crate::args::RoomArg;
+use crate::commands::work;
 use crate::hints;
+use crate::labels::{self, LabelFlags};
 use crate::operator::{Intent, Operator, interruptible};
 use crate::output::{self, ProgressBars, Row};
 
@@ -23,7 +28,17 @@ use crate::output::{self, ProgressBars, Row};
 pub enum Command {
     /// Create a room, at <base URL>/<ROOM>
     Create {
-        room: RoomName,
+        /// The last part of its URL [default with --external-id: a random one]
+        #[arg(required_unless_present = "external_id")]
+        room: Option<RoomName>,
+        #[command(flatten)]
+        settings: SettingFlags,
+    },
+    /// Change the room that has this external id, or else create it
+    #[command(mut_args(labels::hide_external_id))]
+    Put {
+        #[arg(value_name = "EXTERNAL_ID", conflicts_with_all = ["external_id", "no_external_id"])]
+        id: ExternalId,
         #[command(flatten)]
         settings: SettingFlags,
     },
@@ -33,20 +48,32 @@ pub enum Command {
     Show { room: RoomArg },
     /// Change a room's settings
     Update {
-        room: RoomArg,
+        #[command(flatten)]
+        rooms: Rooms,
         #[command(flatten)]
         settings: SettingFlags,
     },
     /// Let the room's posts wait instead of sending them; it still accepts new ones
-    Pause { room: RoomArg },
+    Pause(Rooms),
     /// Send what waited, and go on as usual
-    Resume { room: RoomArg },
+    Resume(Rooms),
     /// Delete a room, with its members and posts
     Delete { room: RoomArg },
 }
 
 #[derive(Debug, Args)]
+pub struct Rooms {
+    #[arg(required_unless_present = "all_rooms")]
+    room: Option<RoomArg>,
+    /// Every room that there is now
+    #[arg(long, alias = "all", conflicts_with = "room")]
+    all_rooms: bool,
+}
+
+#[derive(Debug, Args)]
 pub struct SettingFlags {
+    #[command(flatten)]
+    labels: LabelFlags,
     /// The name that people see; the URL never changes
     #[arg(long)]
     name: Option<Title>,
@@ -58,7 +85,7 @@ pub struct SettingFlags {
     access: Option<room::Access>,
     /// Another room, which is told when a member is removed, held or back; or off [at first: off]
     #[arg(long, value_name = "ROOM")]
-    notices: Option<Notices>,
+    notices: Option<String>,
     /// How long posts are kept: a duration such as 90d, or forever [at first: 30d if private, else forever]
     #[arg(long, value_name = "DURATION")]
     keep: Option<Keep>,
@@ -82,29 +109,41 @@ pub struct SettingFlags {
     host_rate: Option<NonZeroU32>,
 }
 
-impl From<SettingFlags> for RoomSettings {
-    fn from(flags: SettingFlags) -> Self {
-        Self {
-            title: flags.name,
-            about: flags.about,
-            access: flags.access,
-            notices: flags.notices,
-            keep: flags.keep,
-            hold: flags.hold,
-            grace: flags.grace,
-            remove_unreachable_after: flags.remove_unreachable_after,
-            max_members: flags.max_members,
-            sender_rate: flags.sender_rate,
-            host_rate: flags.host_rate,
-        }
+impl SettingFlags {
+    async fn read(self, operator: &Operator) -> Result<RoomSettings> {
+        let notices = match self.notices {
+            Some(typed) if typed.is_empty() || typed.eq_ignore_ascii_case("off") => Some(Notices(None)),
+            Some(typed) => Some(operator.ops.notices_to(Some(&typed.parse()?)).await?),
+            None => None,
+        };
+        Ok(RoomSettings {
+            labels: self.labels.change()?,
+            title: self.name,
+            about: self.about,
+            access: self.access,
+            notices,
+            keep: self.keep,
+            hold: self.hold,
+            grace: self.grace,
+            remove_unreachable_after: self.remove_unreachable_after,
+            max_members: self.max_members,
+            sender_rate: self.sender_rate,
+            host_rate: self.host_rate,
+        })
     }
 }
 
 impl Row for RoomDetails {
-    const HEADINGS: &'static [&'static str] = &["ROOM", "NAME", "MEMBERS", "URL"];
+    const HEADINGS: &'static [&'static str] = &["ROOM", "NAME", "MEMBERS", "URL", "EXTERNAL ID"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.room.to_string(), self.name.clone(), self.members.to_string(), self.url.to_string()]
+        vec![
+            self.room.to_string(),
+            self.name.clone(),
+            self.members.to_string(),
+            self.url.to_string(),
+            self.external_id.clone().unwrap_or_default(),
+        ]
     }
 }
 
@@ -117,12 +156,35 @@ impl Command {
         let room = match self {
             Self::Create { room, settings } => {
                 operator.warn_of_broken_functions().await;
-                operator.ops.create_room(&room, &settings.into()).await?
+                let name = room.unwrap_or_else(|| operator.ops.generate_room_name());
+                operator.ops.create_room(&name, &settings.read(operator).await?).await?
+            }
+            Self::Put { id, settings } => {
+                let settings = settings.read(operator).await?;
+                match operator.ops.find_or_create_room(&id, None, &settings).await? {
+                    (room, false) if settings != RoomSettings::default() => {
+                        update(operator, room, &settings).await?
+                    }
+                    (room, _) => room,
+                }
             }
             Self::Show { room } => operator.room(&room).await?,
-            Self::Update { room, settings } => update(operator, &room, &settings.into()).await?,
-            Self::Pause { room } => operator.ops.pause_room(&operator.room(&room).await?.name).await?,
-            Self::Resume { room } => {
+            Self::Update { rooms: Rooms { room: Some(room), .. }, settings } => {
+                update(operator, operator.room(&room).await?, &settings.read(operator).await?).await?
+            }
+            Self::Update { settings, .. } => {
+                return update_all(operator, settings.read(operator).await?, None).await;
+            }
+            Self::Pause(Rooms { room: None, .. }) => {
+                return update_all(operator, RoomSettings::default(), Some(true)).await;
+            }
+            Self::Resume(Rooms { room: None, .. }) => {
+                return update_all(operator, RoomSettings::default(), Some(false)).await;
+            }
+            Self::Pause(Rooms { room: Some(room), .. }) => {
+                operator.ops.pause_room(&operator.room(&room).await?.name).await?
+            }
+            Self::Resume(Rooms { room: Some(room), .. }) => {
                 let name = operator.ops.resume_room(&operator.room(&room).await?.name).await?.name;
                 operator.finish(&name, &Task::Resume).await?;
                 operator.ops.room(&name).await?
@@ -141,8 +203,15 @@ impl Command {
     }
 }
 
-async fn update(operator: &Operator, room: &RoomArg, settings: &RoomSettings) -> Result<Room> {
-    let before = operator.room(room).await?;
+/// A room in which `--keep` would delete posts refuses it, unless `--yes` is given.
+async fn update_all(operator: &Operator, settings: RoomSettings, paused: Option<bool>) -> Result<()> {
+    let update = RoomUpdate { settings, paused, deletes_older_posts: operator.out.yes };
+    let planned = operator.ops.plan_update_of_all_rooms(update).await?;
+    operator.out.confirm("Change every room?")?;
+    work::report_change(operator, &operator.finish_work(planned).await?)
+}
+
+async fn update(operator: &Operator, before: Room, settings: &RoomSettings) -> Result<Room> {
     if let Some(cutoff) = operator.ops.deletes_posts_before(&before, settings).await? {
         operator.out.require_confirmation(&format!("Delete the posts from before {cutoff}?"))?;
     }
@@ -175,7 +244,7 @@ async fn update(operator: &Operator, room: &RoomArg, settings: &RoomSettings) ->
 }
 
 async fn delete(operator: &Operator, room: &RoomArg) -> Result<()> {
-    let room = operator.ops.room_even_if_deleted(operator.room_name(room)?).await?;
+    let room = operator.ops.find_room_even_if_deleted(operator.room_name(room)?).await?;
     if room.deleted_at.is_none() {
         operator.ops.require_no_notices_to(&room).await?;
         operator
@@ -188,7 +257,13 @@ async fn delete(operator: &Operator, room: &RoomArg) -> Result<()> {
         .await
         .with_context(|| hints::for_unfinished(&room.name, &Task::Delete))?;
     operator.finish(&room.name, &Task::Delete).await?;
-    operator.out.done(&json!({"deleted": room.name}), &format!("Deleted {}.", room.name))
+    operator.out.done(
+        &json!({"deleted": room.name}),
+        &format!(
+            "Deleted {}.",
+            room.labels.external_id.as_ref().map_or(room.name.as_str(), ExternalId::as_str)
+        ),
+    )
 }
 
 fn print(room: RoomDetails) -> Result<()> {
@@ -236,5 +311,10 @@ fn print(room: RoomDetails) -> Result<()> {
     ];
     let unfinished =
         room.unfinished.iter().map(|task| ("Unfinished", hints::for_unfinished(&room.room, task)));
-    output::columns(facts.into_iter().chain(unfinished).map(|(label, value)| vec![label.to_owned(), value]))
+    let labels = labels::facts(room.external_id, room.description, &room.metadata);
+    output::facts(
+        labels
+            .into_iter()
+            .chain(facts.into_iter().chain(unfinished).map(|(label, value)| (label, Some(value)))),
+    )
 }

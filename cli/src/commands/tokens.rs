@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use postroom_core::ids::TokenId;
+use postroom_core::room::settings::Title;
 use postroom_core::token::{Scope, TokenSecret};
-use postroom_ops::room_settings::Title;
 use postroom_ops::tokens::{CreatedToken, NewToken, TokenDetails};
 
 use crate::args::{RoomArg, duration};
@@ -17,7 +17,7 @@ use crate::output::{self, Row, note};
 pub enum Command {
     /// Make a token, and print it once
     Create {
-        /// publish, or admin, which may also use the API
+        /// publish; read, which reads through the API and sees no secret; or admin, which may do all
         #[arg(long)]
         scope: Scope,
         /// The one room that it is for [default: all]
@@ -40,7 +40,8 @@ pub enum Command {
 }
 
 impl Row for TokenDetails {
-    const HEADINGS: &'static [&'static str] = &["ID", "SCOPE", "ROOM", "CREATED", "EXPIRES", "NAME"];
+    const HEADINGS: &'static [&'static str] =
+        &["ID", "SCOPE", "ROOM", "CREATED", "EXPIRES", "LAST USED", "NAME"];
 
     fn cells(&self) -> Vec<String> {
         vec![
@@ -49,6 +50,7 @@ impl Row for TokenDetails {
             self.room.as_ref().map_or("(all)".to_owned(), ToString::to_string),
             self.created_at.clone(),
             self.expires_at.clone().unwrap_or_else(|| "never".to_owned()),
+            self.last_used_at.clone().unwrap_or_else(|| "-".to_owned()),
             self.name.clone().unwrap_or_default(),
         ]
     }

@@ -11,8 +11,9 @@ use postroom_core::format::FORMAT_VERSION;
 use postroom_core::ids::RoomName;
 use postroom_core::member_key::MemberKey;
 use postroom_core::post::Post;
-use postroom_core::room::Room;
+use postroom_core::room::{Room, RoomRef};
 use postroom_core::task::Task;
+use postroom_ops::background::{Planned, WorkDetails};
 use postroom_ops::redrive::FailedBatches;
 use postroom_ops::tasks::TaskProgress;
 use postroom_ops::{Config, Ops};
@@ -127,7 +128,7 @@ impl Operator {
     }
 
     pub async fn room(&self, room: &RoomArg) -> Result<Room> {
-        Ok(self.ops.room(self.room_name(room)?).await?)
+        Ok(self.ops.find_room(self.room_name(room)?).await?)
     }
 
     pub async fn member(&self, member: &MemberArg) -> Result<(Room, MemberKey)> {
@@ -137,7 +138,7 @@ impl Operator {
     }
 
     /// A room of the same name on another stack is another room.
-    pub fn room_name<'a>(&self, room: &'a RoomArg) -> Result<&'a RoomName> {
+    pub fn room_name<'a>(&self, room: &'a RoomArg) -> Result<&'a RoomRef> {
         let base_url = &self.config.base_url;
         if let Some(other) =
             room.base_url.as_ref().filter(|typed| !typed.as_str().eq_ignore_ascii_case(base_url.as_str()))
@@ -151,6 +152,14 @@ impl Operator {
 
     pub async fn post(&self, post: &PostArg) -> Result<Post> {
         Ok(self.ops.find_post(&self.room(&post.room).await?, &post.post, &ProgressBars::default()).await?)
+    }
+
+    /// Does long work to its end. If Ctrl-C or an error stops it, says how to take it up again.
+    pub async fn finish_work(&self, planned: Planned) -> Result<WorkDetails> {
+        let id = planned.id.clone();
+        interruptible(self.ops.finish_work(planned, &ProgressBars::default()))
+            .await
+            .with_context(|| format!("it is not finished; `postroom work {id} --finish` does the rest"))
     }
 
     /// Runs a long operation to its end. If Ctrl-C or an error stops it, says how to take it up again.

@@ -1,36 +1,42 @@
 //! Who is calling, and the room, member or post that the path names. A handler gets a room only
 //! from here, and so only one that the token covers.
 
+use std::fmt::Display;
+use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::StatusCode;
+use axum::http::header::LOCATION;
 use axum::http::request::Parts;
-use postroom_core::ids::{RoomName, TokenId};
+use axum::response::{IntoResponse, Response};
+use postroom_core::ids::{RoomName, WorkId};
 use postroom_core::member_key::MemberKey;
 use postroom_core::post::Post;
-use postroom_core::room::Room;
+use postroom_core::room::{Room, RoomRef};
 use postroom_core::time::Timestamp;
 use postroom_core::token::Token;
 use postroom_core::work::Work;
 use postroom_gateway::{ErrorKind, HttpError, for_another_room};
+use postroom_ops::background::WorkDetails;
 use postroom_ops::{Error, Ops};
 use postroom_outbound::HttpClient;
 
+use crate::audit::Audit;
 use crate::error::{ApiError, Result};
-
-/// How long a request goes on with long work before it leaves the rest to the background.
-const PATIENCE: Duration = Duration::from_secs(3);
+use crate::openapi::PREFIX;
 
 #[derive(Clone)]
 pub struct Caller {
     pub token: Token,
     pub ops: Ops,
     pub client: Arc<dyn HttpClient>,
-    pub arrived_at: Timestamp,
     pub deadline: Timestamp,
+    pub audit: Audit,
 }
+
+/// Its token is for all rooms.
+pub struct OfStack(pub Caller);
 
 pub struct InRoom(pub Caller, pub Room);
 
@@ -41,21 +47,78 @@ pub struct OfMember(pub Caller, pub Room, pub MemberKey);
 
 pub struct OfPost(pub Caller, pub Post);
 
-pub struct OfLink(pub Caller, pub Room, pub TokenId);
+/// The parts of the path that its route names.
+pub struct Segments(Vec<(String, String)>);
 
-impl Caller {
-    /// Gives `when_finished`, or 202 if some of the work goes on in the background.
-    pub async fn work(&self, room: &RoomName, work: Work, when_finished: StatusCode) -> Result<StatusCode> {
-        let is_finished = self.ops.start_work(room, work, self.arrived_at + PATIENCE).await?;
-        Ok(if is_finished { when_finished } else { StatusCode::ACCEPTED })
+/// The status of an answer, and where the progress of its work is if that goes on.
+pub struct WorkStatus(StatusCode, Option<String>);
+
+impl WorkStatus {
+    pub fn with(self, body: impl IntoResponse) -> Response {
+        (self.0, self.1.map(|url| [(LOCATION, url)]), body).into_response()
     }
 }
 
-pub async fn segment(parts: &mut Parts, name: &str) -> Result<String> {
-    let params = RawPathParams::from_request_parts(parts, &()).await.ok();
-    let found = params
-        .and_then(|params| params.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_owned()));
-    found.ok_or_else(|| ErrorKind::NotFound.because("the path is not UTF-8").into())
+impl Caller {
+    pub fn require_all_rooms(&self, to: &str) -> Result<()> {
+        match self.token.room {
+            Some(_) => Err(ErrorKind::Forbidden.because(format!("a token for one room cannot {to}")).into()),
+            None => Ok(()),
+        }
+    }
+
+    /// Also one whose deletion has begun. A token for one room gets the same answer for another room as for none.
+    pub async fn room(&self, typed: &RoomRef) -> Result<Room> {
+        let may_know = typed.as_name().map_or(self.token.room.is_none(), |name| self.token.may_name(&name));
+        match self.ops.find_room_even_if_deleted(typed).await {
+            Ok(room) if self.token.covers(&room) => {
+                self.audit.in_room(&room.name);
+                Ok(room)
+            }
+            Ok(_) => Err(for_another_room().into()),
+            Err(Error::UnknownRoom(_)) if !may_know => Err(for_another_room().into()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Gives `when_finished`, or 202 if some of the room's tasks go on in the background.
+    pub async fn do_tasks(&self, room: &RoomName, when_finished: StatusCode) -> Result<WorkStatus> {
+        let work = self.ops.start_work(self.ops.plan(Some(room), Work::Tasks)).await?;
+        Ok(self.status_of(&work, when_finished))
+    }
+
+    pub fn status_of(&self, work: &WorkDetails, when_finished: StatusCode) -> WorkStatus {
+        if work.finished {
+            WorkStatus(when_finished, None)
+        } else {
+            self.following(StatusCode::ACCEPTED, Some(&work.id))
+        }
+    }
+
+    pub fn following(&self, status: StatusCode, work: Option<&WorkId>) -> WorkStatus {
+        WorkStatus(status, work.map(|id| format!("{}{PREFIX}work/{id}", self.ops.base_url())))
+    }
+}
+
+impl Segments {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// What cannot be read names nothing.
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
+        self.get(name).unwrap_or_default().parse().map_err(|why| ErrorKind::NotFound.because(why).into())
+    }
+}
+
+impl FromRequestParts<()> for Segments {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &()) -> Result<Self> {
+        let params = RawPathParams::from_request_parts(parts, &()).await;
+        let params = params.map_err(|_| ErrorKind::NotFound.because("the path is not UTF-8"))?;
+        Ok(Self(params.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()))
+    }
 }
 
 impl FromRequestParts<()> for Caller {
@@ -70,18 +133,23 @@ impl FromRequestParts<()> for Caller {
     }
 }
 
+impl FromRequestParts<()> for OfStack {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &()) -> Result<Self> {
+        let caller = Caller::from_request_parts(parts, &()).await?;
+        caller.require_all_rooms("use this route")?;
+        Ok(Self(caller))
+    }
+}
+
 impl FromRequestParts<()> for InAnyRoom {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &()) -> Result<Self> {
         let caller = Caller::from_request_parts(parts, &()).await?;
-        let name: RoomName =
-            segment(parts, "room").await?.parse().map_err(|why| ErrorKind::NotFound.because(why))?;
-        if !caller.token.may_name(&name) {
-            return Err(for_another_room().into());
-        }
-        let room = caller.ops.room_even_if_deleted(&name).await?;
-        if caller.token.covers(&room) { Ok(Self(caller, room)) } else { Err(for_another_room().into()) }
+        let room = caller.room(&Segments::from_request_parts(parts, &()).await?.parse("room")?).await?;
+        Ok(Self(caller, room))
     }
 }
 
@@ -103,9 +171,9 @@ impl FromRequestParts<()> for OfMember {
 
     async fn from_request_parts(parts: &mut Parts, _: &()) -> Result<Self> {
         let InRoom(caller, room) = InRoom::from_request_parts(parts, &()).await?;
-        let member = MemberKey::from_id(&segment(parts, "member").await?);
-        let member =
-            member.ok_or_else(|| ErrorKind::NotFound.because("a member's id starts with hook_ or posta_"))?;
+        let typed: String = Segments::from_request_parts(parts, &()).await?.parse("member")?;
+        let member = caller.ops.member_by_id(&room, &typed).await?;
+        caller.audit.of(&member.id());
         Ok(Self(caller, room, member))
     }
 }
@@ -115,18 +183,9 @@ impl FromRequestParts<()> for OfPost {
 
     async fn from_request_parts(parts: &mut Parts, _: &()) -> Result<Self> {
         let InRoom(caller, room) = InRoom::from_request_parts(parts, &()).await?;
-        let id = segment(parts, "post").await?.parse().map_err(|why| ErrorKind::NotFound.because(why))?;
-        let post = caller.ops.post(&room, &id).await?;
+        let typed: String = Segments::from_request_parts(parts, &()).await?.parse("post")?;
+        let post = caller.ops.find_whole_post(&room, &typed).await?;
+        caller.audit.of(&post.id);
         Ok(Self(caller, post))
-    }
-}
-
-impl FromRequestParts<()> for OfLink {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, _: &()) -> Result<Self> {
-        let InRoom(caller, room) = InRoom::from_request_parts(parts, &()).await?;
-        let id = segment(parts, "link").await?.parse().map_err(|why| ErrorKind::NotFound.because(why))?;
-        Ok(Self(caller, room, id))
     }
 }

@@ -13,6 +13,9 @@ pub type Result<T> = std::result::Result<T, ApiError>;
 pub struct ApiError(HttpError);
 
 impl ApiError {
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
     pub fn invalid(cause: impl Display) -> Self {
         ErrorKind::InvalidRequest.because(cause).into()
     }
@@ -42,6 +45,8 @@ impl From<Error> for ApiError {
             (ErrorClass::NotFound, _) => ErrorKind::NotFound,
             (ErrorClass::Conflict, _) => ErrorKind::Conflict,
             (ErrorClass::Invalid, _) => ErrorKind::InvalidRequest,
+            (ErrorClass::Forbidden, _) => ErrorKind::Forbidden,
+            (ErrorClass::NotReady, _) => ErrorKind::Unavailable,
             (ErrorClass::Fault, _) => {
                 return Self(match error {
                     Error::Store(error) => error.into(),
@@ -52,7 +57,14 @@ impl From<Error> for ApiError {
                 });
             }
         };
-        Self(kind.because(error))
+        match error {
+            Error::WouldDeletePosts(_) => {
+                Self(kind.because(format!(
+                    "`keep_seconds`: {error}; to do that, add \"delete_older_posts\": true"
+                )))
+            }
+            _ => Self(kind.because(error)),
+        }
     }
 }
 

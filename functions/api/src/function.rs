@@ -9,12 +9,12 @@ use aws_lambda_events::streams::{DynamoDbBatchItemFailure, DynamoDbEventResponse
 use axum::Router;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Method};
-use axum::middleware::from_fn;
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use lambda_http::aws_lambda_events::apigw::ApiGatewayV2httpRequest;
 use lambda_http::{Adapter, Body, LambdaEvent, Request, RequestExt, Service, service_fn};
-use postroom_core::ids::RoomName;
 use postroom_core::portal::PORTAL_PATH;
+use postroom_core::portal_settings::PortalSettings;
 use postroom_core::time::Timestamp;
 use postroom_core::token::Scope;
 use postroom_core::url::ParticipantUrl;
@@ -27,15 +27,18 @@ use postroom_runtime::platform::Platform;
 use postroom_store::{Aws, DeadRecord, Image, Queue, StoreError, Table};
 use serde::Serialize;
 
+use crate::audit::{self, Actor, Audit};
 use crate::caller::Caller;
 use crate::config::Config;
 use crate::error::ApiError;
-use crate::openapi::{self, DOCUMENT_PATH, PREFIX};
+use crate::openapi::{self, CATALOGUE_PATH, DOCUMENT_PATH, PREFIX};
 use crate::portal::{self, Portal};
 use crate::{idempotency, input, routes};
 
 /// No step of background work starts with less time left than this.
 const STEP_RESERVE: Duration = Duration::from_secs(12);
+
+const WARM_UP_TIME: Duration = Duration::from_secs(5);
 
 pub struct Api {
     base_url: ParticipantUrl,
@@ -53,21 +56,42 @@ pub struct Api {
 /// For a gateway that will not pass a large body on.
 pub async fn refuse_large_body(path: &str) -> Response<String> {
     let is_for_portal = path.starts_with(PORTAL_PATH);
-    let error = if is_for_portal { portal::form_too_large() } else { input::too_large() };
-    in_memory(finish(ApiError::from(error).into_response(), is_for_portal)).await
+    let error = if is_for_portal { portal::form_too_large() } else { input::too_large(path) };
+    let settings = is_for_portal.then(PortalSettings::default);
+    in_memory(finish(ApiError::from(error).into_response(), settings)).await
 }
 
-fn finish(response: Response, is_for_portal: bool) -> Response {
-    let mut response = if is_for_portal { Portal::finish(response) } else { response };
+/// `portal` is absent for the API's routes.
+fn finish(response: Response, portal: Option<PortalSettings>) -> Response {
+    let mut response = match portal {
+        Some(settings) => Portal::finish(response, &settings),
+        None => response,
+    };
     let headers = [(CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
+}
+
+/// A layer for the routes, so that the audit trail names the one that was refused.
+async fn check_scope(
+    caller: Caller,
+    request: axum::extract::Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    if caller.token.scope != Scope::Admin && !request.method().is_safe() {
+        return Err(ErrorKind::Forbidden
+            .because("the token's scope is read, and a change needs admin")
+            .into());
+    }
+    Ok(next.run(request).await)
 }
 
 impl Api {
     pub fn new(config: &Config, aws: &Aws, client: Arc<dyn HttpClient>) -> Self {
         let router = Router::from(routes::all())
             .route_layer(from_fn(idempotency::once))
+            .route_layer(from_fn(check_scope))
+            .route_layer(from_fn(audit::note_route))
             .fallback(async || {
                 ApiError::from(
                     ErrorKind::NotFound
@@ -91,9 +115,11 @@ impl Api {
         }
     }
 
-    /// Opens the connection to DynamoDB.
+    /// Opens the connection to DynamoDB, and starts the migration if that is due. What needs the migration starts it too.
     pub async fn warm_up(&self) {
-        self.table.warm_up().await;
+        if let Err(error) = self.ops.until(self.platform.now() + WARM_UP_TIME).start_migration().await {
+            tracing::warn!(error = %Causes(&error), "the migration was not looked into");
+        }
     }
 
     /// One request. The result serialises as API Gateway's response.
@@ -120,27 +146,52 @@ impl Api {
         // A proxy in front of us may or may not strip the base URL's own path.
         let path = request.raw_http_path();
         let path = path.find(PREFIX).map_or("/", |start| path[start..].trim_end_matches('/'));
+        // A type may hold slashes, and a gateway may have decoded them.
+        let path = match path.strip_prefix(CATALOGUE_PATH).and_then(|rest| rest.strip_prefix('/')) {
+            Some(name) => format!("{CATALOGUE_PATH}/{}", name.replace('/', "%2F")),
+            None => path.to_owned(),
+        };
         *request.uri_mut() =
             format!("{path}?{}", request.uri().query().unwrap_or_default()).parse().unwrap_or_default();
+
         let is_for_portal = request.uri().path().starts_with(PORTAL_PATH);
+        let method = request.method().clone();
+        let audit = Audit::default();
+        request.extensions_mut().insert(audit.clone());
         let route = async {
             query?;
             match is_for_portal {
-                true => Ok(self.portal.serve(request, self.ops.until(deadline), self.client.clone()).await),
-                false => self.route(request, deadline).await,
+                true => Ok(self.visit(request, deadline).await),
+                false => self.route(request, deadline, &audit).await,
             }
         };
+
         let routed = self.platform.clock.within(deadline.since(self.platform.now()), route).await;
         let routed = routed.unwrap_or_else(|| Err(HttpError::own_fault("no time left", true)));
         let response = routed.unwrap_or_else(|error| ApiError::from(error).into_response());
         if let Some(error) = response.extensions().get::<HttpError>() {
             error.report(&self.platform);
         }
-        finish(response, is_for_portal)
+        audit.log(&method, response.status());
+        finish(response, is_for_portal.then(|| self.portal.last_settings()))
+    }
+
+    async fn visit(&self, request: Request, deadline: Timestamp) -> Response {
+        let ops = self.ops.until(deadline);
+        let (response, key) = self.portal.serve(request, ops, self.client.clone(), deadline).await;
+        if let Some(key) = key {
+            self.authenticator.note_use(&key.link, Some(key.expires_at), &self.table.until(deadline)).await;
+        }
+        response
     }
 
     /// The token is checked here, before any route is chosen, so that no route can be without the check.
-    async fn route(&self, mut request: Request, deadline: Timestamp) -> Result<Response, HttpError> {
+    async fn route(
+        &self,
+        mut request: Request,
+        deadline: Timestamp,
+        audit: &Audit,
+    ) -> Result<Response, HttpError> {
         let path = request.uri().path().to_owned();
         if path == DOCUMENT_PATH && request.method() == Method::GET {
             let document =
@@ -148,24 +199,19 @@ impl Api {
             return Ok(([(CONTENT_TYPE, "application/json")], document.clone()).into_response());
         }
         let token = self.authenticator.token(request.headers(), &self.table.until(deadline)).await?;
-        if token.scope != Scope::Admin {
-            return Err(ErrorKind::Forbidden.because("the token's scope is publish, and the API needs admin"));
-        }
-        let (method, token_id) = (request.method().clone(), token.id.clone());
-        request.extensions_mut().insert(Caller {
-            arrived_at: self.ops.now(),
-            token,
-            ops: self.ops.until(deadline),
-            client: self.client.clone(),
-            deadline,
-        });
+        audit.by(Actor::Token(token.id.clone()));
+        let ops = match token.scope {
+            Scope::Admin => self.ops.until(deadline),
+            Scope::Read => self.ops.until(deadline).without_secrets(),
+            Scope::Publish | Scope::Portal => {
+                return Err(ErrorKind::Forbidden
+                    .because("the token's scope is publish, and the API needs read or admin"));
+            }
+        };
+
+        let caller = Caller { token, ops, client: self.client.clone(), deadline, audit: audit.clone() };
+        request.extensions_mut().insert(caller);
         let Ok(response) = self.router.clone().call(request).await;
-        if !method.is_safe() {
-            // The rest of the path is whatever the caller typed.
-            let room = path.split('/').nth(4).and_then(|name| name.parse::<RoomName>().ok());
-            let (room, status) = (room.as_ref().map(|room| room.as_str()), response.status().as_u16());
-            tracing::info!(%method, room, token = %token_id, status, "API request");
-        }
         Ok(response)
     }
 

@@ -1,7 +1,7 @@
 //! `Idempotency-Key`, for every POST: a repeat gets the first answer, and does nothing more.
 
 use axum::extract::{FromRequestParts, Request};
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_TYPE, LOCATION};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
@@ -10,7 +10,7 @@ use postroom_core::publication::{IDEMPOTENCY_HEADER, IdempotencyKey};
 use postroom_gateway::{ErrorKind, in_memory};
 use postroom_ops::requests::{KeyedRequest, Start, StoredAnswer};
 
-use crate::caller::{Caller, InRoom, segment};
+use crate::caller::{Caller, InRoom, Segments};
 use crate::error::{ApiError, Result};
 use crate::input::read_whole;
 
@@ -21,12 +21,15 @@ pub async fn once(request: Request, next: Next) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
     let caller = Caller::from_request_parts(&mut parts, &()).await?;
     let scope = scope_of(&caller, &mut parts).await?;
-    let body = read_whole(body).await?;
+    let body = read_whole(&parts, body).await?;
 
     let claim =
         match caller.ops.start_request(KeyedRequest::new(&scope, &key, &body), caller.deadline).await? {
             Start::Claimed(claim) => claim,
-            Start::Answered(answer) => return Ok(to_response(answer)),
+            Start::Answered(answer) => {
+                answer.object.iter().for_each(|object| caller.audit.of(object));
+                return Ok(to_response(answer));
+            }
             Start::Running => {
                 let cause = "a request with this Idempotency-Key is still running; send it again";
                 return Err(ErrorKind::RateLimited.because(cause).into());
@@ -37,7 +40,9 @@ pub async fn once(request: Request, next: Next) -> Result<Response> {
 
     let status = response.status();
     if status.is_success() {
-        let answer = StoredAnswer { status: status.as_u16(), body: in_memory(response).await.into_body() };
+        let location = response.headers().get(LOCATION).and_then(|url| url.to_str().ok()).map(str::to_owned);
+        let body = in_memory(response).await.into_body();
+        let answer = StoredAnswer { status: status.as_u16(), location, body, object: caller.audit.object() };
         caller.ops.finish_request(claim, &answer).await;
         return Ok(to_response(answer));
     }
@@ -53,7 +58,7 @@ pub async fn once(request: Request, next: Next) -> Result<Response> {
 /// right to the room is checked here.
 async fn scope_of(caller: &Caller, parts: &mut Parts) -> Result<String> {
     let mut room_created_at = None;
-    if segment(parts, "room").await.is_ok() {
+    if Segments::from_request_parts(parts, &()).await?.get("room").is_some() {
         let InRoom(_, room) = InRoom::from_request_parts(parts, &()).await?;
         room_created_at = Some(room.created_at.millis());
     }
@@ -61,7 +66,12 @@ async fn scope_of(caller: &Caller, parts: &mut Parts) -> Result<String> {
     Ok(format!("{tokens} {} {}", room_created_at.unwrap_or(0), parts.uri))
 }
 
-fn to_response(StoredAnswer { status, body }: StoredAnswer) -> Response {
-    (StatusCode::from_u16(status).unwrap_or_default(), [(CONTENT_TYPE, "application/json")], body)
+fn to_response(StoredAnswer { status, location, body, .. }: StoredAnswer) -> Response {
+    (
+        StatusCode::from_u16(status).unwrap_or_default(),
+        location.map(|url| [(LOCATION, url)]),
+        [(CONTENT_TYPE, "application/json")],
+        body,
+    )
         .into_response()
 }

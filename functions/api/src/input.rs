@@ -1,37 +1,62 @@
 //! Reads bodies and queries. An error names the field, and an unknown field is an error.
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+
 use axum::body::{Bytes, to_bytes};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
+use postroom_core::catalogue::openapi::MAX_DOCUMENT_BYTES;
+use postroom_core::labels::LabelChange;
+use postroom_core::time::Timestamp;
 use postroom_gateway::{ErrorKind, HttpError};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 
-use crate::error::{ApiError, Result};
+use crate::error::{ApiError, InField, Result};
+use crate::openapi::CATALOGUE_PATH;
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 
 /// A JSON object, whatever the content type says. No body at all is an empty one. No query goes with it.
 pub struct Body<T>(pub T);
 
+/// The same, whatever it holds.
+pub struct Text(pub String);
+
 pub struct Query<T>(pub T);
 
-pub fn too_large() -> HttpError {
-    ErrorKind::TooLarge.because(format!("the body has more than {MAX_BODY_BYTES} bytes"))
+/// Only the catalogue's routes take large bodies.
+pub fn body_limit(path: &str) -> usize {
+    if path.starts_with(CATALOGUE_PATH) { MAX_DOCUMENT_BYTES } else { MAX_BODY_BYTES }
 }
 
-pub async fn read_whole(body: axum::body::Body) -> Result<Bytes> {
-    to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| too_large().into())
+pub fn too_large(path: &str) -> HttpError {
+    ErrorKind::TooLarge.because(format!("the body has more than {} bytes", body_limit(path)))
+}
+
+pub async fn read_whole(parts: &Parts, body: axum::body::Body) -> Result<Bytes> {
+    let path = parts.uri.path();
+    to_bytes(body, body_limit(path)).await.map_err(|_| too_large(path).into())
+}
+
+impl FromRequest<()> for Text {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &()) -> Result<Self> {
+        let (mut parts, body) = request.into_parts();
+        Query::<NoFields>::from_request_parts(&mut parts, &()).await?;
+        let bytes = read_whole(&parts, body).await?;
+        String::from_utf8(bytes.into()).map(Self).map_err(|_| ApiError::invalid("the body is not UTF-8"))
+    }
 }
 
 impl<T: DeserializeOwned> FromRequest<()> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &()) -> Result<Self> {
-        let (mut parts, body) = request.into_parts();
-        Query::<NoFields>::from_request_parts(&mut parts, &()).await?;
-        let bytes = read_whole(body).await?;
-        let text = std::str::from_utf8(&bytes).map_err(|_| ApiError::invalid("the body is not UTF-8"))?;
+        let Text(text) = Text::from_request(request, &()).await?;
         let text =
             Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
         if !text.starts_with('{') {
@@ -57,11 +82,41 @@ impl<T: DeserializeOwned> FromRequestParts<()> for Query<T> {
     }
 }
 
-/// For a field in which `null` means something else than its absence.
-pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    json: D,
-) -> std::result::Result<Option<Option<T>>, D::Error> {
-    Option::deserialize(json).map(Some)
+/// Reads a field that may be absent.
+pub fn parsed<T: FromStr<Err: Display>>(typed: Option<&String>, field: &str) -> Result<Option<T>> {
+    typed.map(|typed| typed.parse()).transpose().in_field(field)
+}
+
+/// The same where it may also be null.
+pub fn parsed_or_null<T: FromStr<Err: Display>>(
+    typed: Option<&Option<String>>,
+    field: &str,
+) -> Result<Option<Option<T>>> {
+    typed.map(|typed| parsed(typed.as_ref(), field)).transpose()
+}
+
+pub fn label_change(
+    external_id: Option<&Option<String>>,
+    description: Option<&String>,
+    metadata: Option<&BTreeMap<String, String>>,
+) -> Result<LabelChange> {
+    Ok(LabelChange {
+        external_id: parsed_or_null(external_id, "external_id")?,
+        description: parsed(description, "description")?,
+        metadata: metadata.cloned().map(TryInto::try_into).transpose().in_field("metadata")?,
+    })
+}
+
+/// The two ends of a time, each of which may be absent.
+pub fn time_range(
+    since: Option<&String>,
+    until: Option<&String>,
+    now: Timestamp,
+) -> Result<[Option<Timestamp>; 2]> {
+    Ok([
+        since.map(|typed| Timestamp::parse_typed(typed, now)).transpose().in_field("since")?,
+        until.map(|typed| Timestamp::parse_typed_end(typed, now)).transpose().in_field("until")?,
+    ])
 }
 
 #[derive(Deserialize)]

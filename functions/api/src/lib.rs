@@ -4,6 +4,7 @@
 //!
 //! This crate is internal to postroom and its Rust interface is not stable.
 
+mod audit;
 mod caller;
 mod config;
 mod error;
@@ -17,4 +18,5 @@ mod routes;
 
 pub use crate::config::Config;
 pub use crate::function::{Api, refuse_large_body};
+pub use crate::input::body_limit;
 pub use crate::openapi::PREFIX;

@@ -14,13 +14,15 @@ use utoipa::{PartialSchema, ToSchema};
 pub const PREFIX: &str = "/api/v1/";
 pub const DOCUMENT_PATH: &str = "/api/v1/openapi.json";
 
+pub const CATALOGUE_PATH: &str = "/api/v1/event-types";
+
 const JSON: &str = "application/json";
 
 const ERRORS: [(&str, &str); 6] = [
     ("400", "The request is malformed"),
     ("401", "The token is missing, unknown, expired or revoked"),
     ("403", "The token is for another room or scope"),
-    ("404", "There is no such room, member, post, ban or link"),
+    ("404", "What the path names does not exist"),
     ("409", "The request does not fit the present state"),
     ("413", "The body is too large"),
 ];
@@ -83,8 +85,9 @@ pub fn document(mut api: OpenApi, base_url: &ParticipantUrl) -> String {
             let reused = response::<Error>("The key was used before, for another request");
             post.responses.responses.insert("422".to_owned(), reused.into());
         }
-        for operation in
-            [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+        for operation in [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete]
+            .into_iter()
+            .flatten()
         {
             let named = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
             let in_path = named.map(|name| {
@@ -107,10 +110,13 @@ pub fn document(mut api: OpenApi, base_url: &ParticipantUrl) -> String {
 
 fn describe(path_parameter: &str) -> &'static str {
     match path_parameter {
-        "room" => "The last part of the room's URL",
-        "member" => "The member's id",
+        "room" => "The last part of the room's URL, or its external id",
+        "member" => "The member's id, or its external id",
+        "attempt" => "The attempt's id",
+        "work" => "The work's id",
+        "type" => "The type, such as invoice.paid",
         "link" => "The link's `token_id`",
-        _ => "The post's id",
+        _ => "The post's id, or its external id",
     }
 }
 
@@ -143,6 +149,12 @@ fn publishing() -> OperationBuilder {
         .tag("publishing")
         .summary(Some("Publish an event, or a text as the type posta.text"))
         .parameter(parameter("type", ParameterIn::Query, "The event's type, whatever its body says"))
+        .parameter(parameter(
+            "external_id",
+            ParameterIn::Query,
+            "Your own id for it, which is unique in the room",
+        ))
+        .parameter(parameter("channels", ParameterIn::Query, "Up to ten, with commas between them"))
         .request_body(Some(
             body.required(Some(Required::True)).content(JSON, Content::new(Some(event))).build(),
         ))

@@ -52,6 +52,8 @@ impl Batch {
         let steps = join_all(due.iter().map(|due| run_backlog_job(invocation, due)));
         let work = join(run_jobs(invocation, &due), steps);
         let ((jobs, steps), unqueued) = join(work, queue_again(invocation, early)).await;
+        invocation.ledger.store_counts(&invocation.table).await;
+
         failed.extend(jobs.into_iter().chain(steps.into_iter().flatten()).chain(unqueued));
         failed
     }

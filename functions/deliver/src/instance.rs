@@ -13,7 +13,7 @@ use crate::destination::Destinations;
 use crate::pacer::Pacer;
 
 /// Hundreds of members can get into trouble at once, and each then needs several store calls.
-const TROUBLE_CONNECTIONS: usize = 16;
+const TROUBLE_CONNECTIONS: usize = 24;
 
 pub struct Deliver {
     pub(crate) schedule: RetrySchedule,

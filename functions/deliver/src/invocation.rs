@@ -20,6 +20,7 @@ use tokio::sync::Semaphore;
 use crate::error::JobError;
 use crate::gauge::Gauge;
 use crate::instance::Deliver;
+use crate::ledger::{Ledger, Origin};
 use crate::member_reads::MemberReads;
 
 /// No call starts with less time left than this: the longest call's, and enough to check our
@@ -47,6 +48,7 @@ pub struct Invocation<'a> {
     pub post_bytes: Gauge,
     pub post_reads: Semaphore,
     pub members: MemberReads,
+    pub ledger: Ledger,
 }
 
 impl<'a> Invocation<'a> {
@@ -65,6 +67,7 @@ impl<'a> Invocation<'a> {
             post_bytes: Gauge::default(),
             post_reads: Semaphore::new(POST_READS_AT_ONCE),
             members: MemberReads::new(deliver.table.until(deadline)),
+            ledger: Ledger::new(deliver.trouble_table.until(deadline)),
         }
     }
 
@@ -109,11 +112,15 @@ impl<'a> Invocation<'a> {
     /// Stores the record unless the job has one, and returns the one that stands.
     pub async fn put_record(
         &self,
-        table: &Table,
+        room: &Room,
         job: &Job,
         record: JobRecord,
+        origin: Origin,
     ) -> Result<JobRecord, StoreError> {
-        let record = table.put_record_once(job, record).await?;
+        let table = if origin == Origin::Backlog { &self.trouble_table } else { &self.table };
+        let earlier = table.put_record_once(job, &record).await?;
+        let (record, origin) = earlier.map_or((record, origin), |earlier| (earlier, Origin::EarlierRun));
+        self.ledger.note(room, job, &record, origin).await?;
         let Job { post, attempt, .. } = job;
 
         let mut abandoned = 0;

@@ -24,6 +24,7 @@ mod instance;
 mod intake;
 mod invocation;
 mod job;
+mod ledger;
 mod member_reads;
 mod pacer;
 mod recent;

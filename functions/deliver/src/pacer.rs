@@ -31,8 +31,7 @@ pub struct MemberState {
     pub pace: Mutex<MemberPace>,
     /// Held while an answer changes the member's item. No call to it starts meanwhile.
     pub changing: AsyncMutex<()>,
-    /// These three say what has happened here since its last success.
-    pub has_failed: AtomicBool,
+    /// These two say what has happened here since its last success.
     pub has_stored_failure: AtomicBool,
     pub has_counted: AtomicBool,
     started: AtomicU64,

@@ -154,6 +154,10 @@ impl<'a> Batch<'a> {
         next: &Option<String>,
     ) -> Result<Option<SmallJob>, StoreError> {
         let (audience, post) = (&request.fan_out.audience, &request.fan_out.audience.post);
+        if request.fan_out.after.is_none() {
+            self.table.note_channels(audience).await?;
+        }
+
         let recipients = recipients(audience, members);
         // A continuation does not say how large its post is.
         let is_whole_room = request.fan_out.after.is_none() && next.is_none();

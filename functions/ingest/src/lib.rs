@@ -56,6 +56,8 @@ enum Rejection {
     Refused(Refusal),
     Store(StoreError),
     Publishing(HttpError),
+    /// On the pages of the public room at this URL.
+    InRoom(ParticipantUrl, Box<Rejection>),
 }
 
 /// Its answer depends on the request, so it leaves the router as it is.
@@ -139,20 +141,30 @@ impl Ingest {
     async fn handle(self: &Arc<Self>, request: Request, deadline: Timestamp) -> Response<Body> {
         let call = Arc::new(Call { ingest: self.clone(), table: self.table.until(deadline), request });
         let routed = self.platform.clock.within(deadline.since(self.platform.now()), self.route(&call)).await;
-        let refusal = match routed {
+        let rejection = match routed {
             Some(Ok(response)) => return response,
-            Some(Err(rejection)) => match &*rejection {
-                Rejection::Refused(refusal) => refusal.clone(),
-                Rejection::Store(error) => self.own_fault(&Causes(error), error.is_transient()),
+            Some(Err(rejection)) => rejection,
+            None => Arc::new(self.own_fault(&"no time left", true).into()),
+        };
+
+        let mut cause = &*rejection;
+        let mut room_url = None;
+        let refusal = loop {
+            match cause {
+                Rejection::Refused(refusal) => break refusal.clone(),
+                Rejection::Store(error) => break self.own_fault(&Causes(error), error.is_transient()),
                 Rejection::Publishing(error) => {
                     error.report(&self.platform);
                     return error.to_response();
                 }
-            },
-            None => self.own_fault(&"no time left", true),
+                Rejection::InRoom(url, inner) => {
+                    room_url = Some(url);
+                    cause = inner;
+                }
+            }
         };
         if is_from_browser(&call.request) {
-            archive::missing(&refusal, &call.request)
+            archive::missing(&refusal, room_url, &call.request)
         } else {
             respond::refusal(&refusal, &call.request)
         }

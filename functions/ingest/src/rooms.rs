@@ -8,7 +8,7 @@ use std::time::Duration;
 use lru::LruCache;
 use parking_lot::Mutex;
 use postroom_core::ids::{RoomName, digest};
-use postroom_core::room::{ROOM_FRESH_FOR, Room};
+use postroom_core::room::{ROOM_FRESH_FOR, Room, RoomRef};
 use postroom_core::task::ROOM_CHANGE_DELAY;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
@@ -24,11 +24,15 @@ const USABLE_FOR: Duration = Duration::from_mins(5);
 
 const CACHED_ROOMS: NonZeroUsize = NonZeroUsize::new(1_024).expect("not zero");
 
+const CACHED_NAMES: NonZeroUsize = NonZeroUsize::new(16_384).expect("not zero");
+
 /// Holds only rooms that exist, so strangers cannot make it grow.
 pub struct RoomCache {
     base_url: ParticipantUrl,
     clock: Arc<dyn Clock>,
     rooms: Mutex<LruCache<RoomName, Arc<ServedRoom>>>,
+    /// The rooms that these were last seen to name exactly.
+    names: Mutex<LruCache<RoomRef, RoomName>>,
 }
 
 pub struct ServedRoom {
@@ -44,7 +48,12 @@ pub struct ServedRoom {
 
 impl RoomCache {
     pub fn new(base_url: ParticipantUrl, clock: Arc<dyn Clock>) -> Self {
-        Self { base_url, clock, rooms: LruCache::sparse(CACHED_ROOMS).into() }
+        Self {
+            base_url,
+            clock,
+            rooms: LruCache::sparse(CACHED_ROOMS).into(),
+            names: LruCache::sparse(CACHED_NAMES).into(),
+        }
     }
 
     pub async fn get(&self, name: &RoomName, table: &Table) -> Result<Option<Arc<ServedRoom>>, StoreError> {
@@ -86,6 +95,30 @@ impl RoomCache {
             Some(served) => Ok(Some(served)),
             None => Ok(table.room(name).await?.map(|room| self.keep(room, now))),
         }
+    }
+
+    /// The same by a name or an external id.
+    pub async fn find_for_storing(
+        &self,
+        typed: &RoomRef,
+        table: &Table,
+    ) -> Result<Option<Arc<ServedRoom>>, StoreError> {
+        let likely = self.names.lock().get(typed).cloned().or_else(|| typed.as_exact_name());
+        if let Some(name) = likely
+            && let Some(served) = self.get_for_storing(&name, table).await?
+            && typed.names_exactly(&served.room)
+        {
+            return Ok(Some(served));
+        }
+
+        let now = self.clock.now();
+        let Some(room) = table.find_room(typed).await?.filter(|room| room.deleted_at.is_none()) else {
+            return Ok(None);
+        };
+        if typed.names_exactly(&room) {
+            self.names.lock().put(typed.clone(), room.name.clone());
+        }
+        Ok(Some(self.keep(room, now)))
     }
 
     pub fn forget_texts(&self, name: &RoomName) {

@@ -7,8 +7,8 @@ use axum::http::request::Parts;
 use axum::routing::get;
 use axum::{Extension, Router};
 use lambda_http::{Body, Response};
-use postroom_core::ids::RoomName;
 use postroom_core::posta::refusal::{Code, Refusal};
+use postroom_core::room::RoomRef;
 use postroom_store::Table;
 use tower::ServiceExt;
 
@@ -25,7 +25,8 @@ pub struct Call {
     pub request: lambda_http::Request,
 }
 
-struct ToRoom(Arc<Call>, RoomName);
+/// Only publishing takes an external id. A Posta room's identity is its one URL.
+struct ToRoom(Arc<Call>, RoomRef);
 
 /// A proxy in front of us may or may not strip `base_path`.
 pub fn router(base_path: &str) -> Router {
@@ -58,7 +59,7 @@ async fn show(to: ToRoom) -> Answer {
 
 async fn show_text(to: ToRoom, params: RawPathParams) -> Answer {
     let post = params.iter().last().and_then(|(_, post)| post.parse().ok());
-    to.archive(View::Text(post.ok_or_else(no_such_room)?)).await
+    to.archive(View::Text(post)).await
 }
 
 async fn take(to: ToRoom) -> Answer {
@@ -71,12 +72,13 @@ async fn take(to: ToRoom) -> Answer {
         return Ok(respond::published(&published.map_err(Rejection::Publishing)?, request));
     }
 
-    let received = ingest.receive(&to.room().await?.room, request, table).await;
+    let served = to.room().await?;
+    let received = ingest.receive(&served.room, request, table).await;
     if let Err(Rejection::Refused(Refusal { status, code, message, .. })) = &received {
         tracing::info!(room = %name, status, %code, why = message, "post refused");
     }
     let removal = received?;
-    ingest.rooms.forget_texts(name);
+    ingest.rooms.forget_texts(&served.room.name);
     Ok(respond::accepted(removal.as_ref()))
 }
 
@@ -91,12 +93,19 @@ async fn not_found() -> Rejection {
 
 impl ToRoom {
     async fn room(&self) -> Result<Arc<ServedRoom>, Rejection> {
-        let Self(call, name) = self;
-        Ok(call.ingest.rooms.get(name, &call.table).await?.ok_or_else(no_such_room)?)
+        let Self(call, typed) = self;
+        let name = typed.as_name().ok_or_else(no_such_room)?;
+        Ok(call.ingest.rooms.get(&name, &call.table).await?.ok_or_else(no_such_room)?)
     }
 
     async fn archive(self, view: View) -> Answer {
-        archive::serve(&*self.room().await?, &view, &self.0.request, &self.0.table).await
+        let served = self.room().await?;
+        match archive::serve(&served, &view, &self.0.request, &self.0.table).await {
+            Err(rejection) if !served.room.is_private() => {
+                Err(Rejection::InRoom(served.url.clone(), rejection.into()))
+            }
+            answer => answer,
+        }
     }
 }
 

@@ -1,18 +1,12 @@
-//! The DynamoDB engine, and the template's table in it.
+//! The DynamoDB engine.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, anyhow};
-use aws_sdk_dynamodb::Client;
-use aws_sdk_dynamodb::types::{
-    AttributeDefinition, BillingMode, KeySchemaElement, StreamSpecification, TableDescription,
-    TimeToLiveSpecification,
-};
 use dynoxide::Database;
-use postroom_store::Aws;
+
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::dynamodb_front::DynamoDbFront;
@@ -21,7 +15,6 @@ use super::stream_trimmer::StreamTrimmer;
 use crate::data_dir::{DataDir, REMEDY};
 use crate::http_server::Listener;
 use crate::stream_position::StreamPosition;
-use crate::template::Template;
 
 static DATABASES: AtomicUsize = AtomicUsize::new(0);
 
@@ -133,47 +126,4 @@ fn take_over_syncing(database: &Database, path: &str) -> Result<LogSync> {
     // This is the engine's only way to `synchronous = NORMAL`, under which SQLite syncs at checkpoints alone.
     database.disable_bulk_loading()?;
     Ok(LogSync::new(log))
-}
-
-/// Creates the table unless it exists, and returns the ARN of its stream.
-pub async fn create_table(aws: &Aws, template: &Template, name: &str, endpoint: &str) -> Result<String> {
-    let client = aws.dynamodb();
-    let table = match client.describe_table().table_name(name).send().await {
-        Ok(found) => found.table,
-        Err(error)
-            if error.as_service_error().is_some_and(|error| error.is_resource_not_found_exception()) =>
-        {
-            create(&client, template, name)
-                .await
-                .with_context(|| format!("cannot create the table {name} at {endpoint}"))?
-        }
-        Err(error) => return Err(error).with_context(|| format!("no DynamoDB answers at {endpoint}")),
-    };
-    table
-        .and_then(|table| table.latest_stream_arn)
-        .with_context(|| format!("the table {name} at {endpoint} has no stream"))
-}
-
-async fn create(client: &Client, template: &Template, name: &str) -> Result<Option<TableDescription>> {
-    let mut request = client.create_table().table_name(name).billing_mode(BillingMode::PayPerRequest);
-    for attribute in template.property::<Vec<HashMap<String, String>>>("Table", "AttributeDefinitions")? {
-        let kind = attribute.get("AttributeType").map(|kind| kind.as_str().into());
-        let definition =
-            AttributeDefinition::builder().set_attribute_name(attribute.get("AttributeName").cloned());
-        request = request.attribute_definitions(definition.set_attribute_type(kind).build()?);
-    }
-    for key in template.property::<Vec<HashMap<String, String>>>("Table", "KeySchema")? {
-        let element = KeySchemaElement::builder().set_attribute_name(key.get("AttributeName").cloned());
-        request = request
-            .key_schema(element.set_key_type(key.get("KeyType").map(|kind| kind.as_str().into())).build()?);
-    }
-    let view: String = template.property("Table", "StreamSpecification/StreamViewType")?;
-    let stream =
-        StreamSpecification::builder().stream_enabled(true).stream_view_type(view.as_str().into()).build()?;
-    let created = request.stream_specification(stream).send().await?;
-
-    let attribute: String = template.property("Table", "TimeToLiveSpecification/AttributeName")?;
-    let expiry = TimeToLiveSpecification::builder().attribute_name(attribute).enabled(true).build()?;
-    client.update_time_to_live().table_name(name).time_to_live_specification(expiry).send().await?;
-    Ok(created.table_description)
 }

@@ -83,6 +83,7 @@ impl DynamoDbFront {
             "Scan" => write(database.scan(read(body)?)?),
             "TransactWriteItems" => self.transact(body),
             "UpdateItem" => write(database.update_item(read(body)?)?),
+            "UpdateTable" => write(database.update_table(read(body)?)?),
             "UpdateTimeToLive" => write(database.update_time_to_live(read(body)?)?),
             _ => {
                 Err(DynoxideError::ValidationException(format!("the local stack does not serve {operation}")))

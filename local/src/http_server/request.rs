@@ -16,12 +16,13 @@ use super::response::{Body, empty, refuse};
 /// For the URL and the headers together.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 
-/// A body that announces more than `limit` bytes is refused before it has arrived.
+/// A body that announces more than `limit` bytes, and more than its route takes, is refused before it has arrived.
 pub async fn read_whole(request: Request<Body>, limit: usize) -> Result<Request<Bytes>, Response<Body>> {
     let (head, mut body) = request.into_parts();
     if size_of_head(&head) > MAX_HEAD_BYTES {
         return Err(empty(431));
     }
+    let limit = limit.max(postroom_api::body_limit(head.uri.path()));
     if body.size_hint().lower() <= limit as u64 {
         match Limited::new(&mut body, limit).collect().await {
             Ok(whole) => return Ok(Request::from_parts(head, whole.to_bytes())),

@@ -1,6 +1,5 @@
 //! Where a member's posts go. What differs between the kinds of member starts here.
 
-use crate::event_type::EventType;
 use crate::ids::WebhookId;
 use crate::member_key::MemberKey;
 use crate::post::PostKind;
@@ -8,6 +7,7 @@ use crate::url::ParticipantUrl;
 use crate::webhook::endpoint::Endpoint;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "most members are webhooks, so a box would save nothing")]
 pub enum Destination {
     Webhook(WebhookId, Endpoint),
     Posta(ParticipantUrl, Rights),
@@ -57,15 +57,6 @@ impl Destination {
         match self {
             Self::Webhook(..) => &PostKind::SENT_ON,
             Self::Posta(..) => &[PostKind::Text],
-        }
-    }
-
-    /// Whether it gets events of this type, or else texts.
-    pub fn wants(&self, event_type: Option<&EventType>) -> bool {
-        match (self, event_type) {
-            (Self::Webhook(_, endpoint), Some(event_type)) => endpoint.types.matches(event_type),
-            (Self::Webhook(_, endpoint), None) => endpoint.types.matches(&EventType::text()),
-            (Self::Posta(..), event_type) => event_type.is_none(),
         }
     }
 

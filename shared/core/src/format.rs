@@ -35,6 +35,15 @@ pub enum Kind {
     Request,
     Link,
     Erasure,
+    Tracked,
+    ChannelEntry,
+    HourlyCounts,
+    ExternalId,
+    EventType,
+    PortalSettings,
+    LastUse,
+    WorkReport,
+    Migration,
 }
 
 /// An item or a message.
@@ -53,7 +62,7 @@ impl Kind {
     pub fn newest(self) -> u32 {
         match self {
             Self::Room | Self::Member | Self::Removal | Self::Record | Self::Job => 3,
-            Self::Post | Self::Guard | Self::Continuation => 2,
+            Self::Post | Self::Guard | Self::Continuation | Self::Token | Self::Link | Self::Work => 3,
             _ => 1,
         }
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::PostId;
+use crate::member_state::State;
 use crate::reason::{Fault, Reason};
 use crate::time::Timestamp;
 
@@ -23,6 +24,9 @@ pub struct Health {
     pub failing: Option<Failing>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused_since: Option<Timestamp>,
+    /// No post is for it, and none waits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disabled_since: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
 }
@@ -103,6 +107,18 @@ impl FailedCall {
 impl Health {
     pub fn is_clear(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// As far as the health alone tells.
+    pub fn state(&self) -> State {
+        match &self.hold {
+            _ if self.disabled_since.is_some() => State::Disabled,
+            _ if self.paused_since.is_some() => State::Paused,
+            Some(hold) if self.down().is_some() || hold.stalled_since.is_some() => State::Held,
+            Some(hold) if hold.step.is_some() || self.failing.is_none() => State::Behind,
+            _ if self.failing.is_some() => State::Failing,
+            _ => State::Active,
+        }
     }
 
     /// Whether it may have a backlog.
@@ -188,6 +204,16 @@ impl Health {
     pub(crate) fn note_read(&mut self, now: Timestamp) {
         if let Some(failing) = &mut self.failing {
             failing.certain_since.get_or_insert(now);
+        }
+    }
+
+    /// It ends whatever would keep the next step from emptying the backlog.
+    pub fn disable(&mut self, now: Timestamp) {
+        self.disabled_since.get_or_insert(now);
+        self.paused_since = None;
+        self.failing = None;
+        if let Some(hold) = &mut self.hold {
+            hold.stalled_since = None;
         }
     }
 

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
+use crate::labels::ExternalId;
 use crate::newtype::string_newtype;
 use crate::time::Timestamp;
 use crate::url::ParticipantUrl;
@@ -36,6 +37,11 @@ string_newtype! {
 }
 
 string_newtype! {
+    /// Names long work, so that its progress can be asked for.
+    WorkId
+}
+
+string_newtype! {
     /// Names one of a room's keys.
     KeyId
 }
@@ -59,6 +65,10 @@ impl FromStr for RoomName {
 }
 
 impl RoomName {
+    /// For a room that is known by its external id alone.
+    pub fn generated(random: u64) -> Self {
+        Self(format!("r-{random:016x}"))
+    }
     /// The room's URL on the stack whose rooms are under `base_url`.
     pub fn url_under(&self, base_url: &ParticipantUrl) -> ParticipantUrl {
         base_url.join(self.as_str())
@@ -74,6 +84,11 @@ impl PostId {
     /// The room's date of creation keeps its keys apart from those of an earlier room of that name.
     pub fn of_idempotency_key(room: &RoomName, room_created_at: Timestamp, key: &str) -> Self {
         Self(digest(["event", room.as_str(), &room_created_at.millis().to_string(), key]))
+    }
+
+    /// No post has this id. It names the guard that leads from the external id to the post.
+    pub fn of_external_id(room: &RoomName, room_created_at: Timestamp, id: &ExternalId) -> Self {
+        Self(digest(["external id", room.as_str(), &room_created_at.millis().to_string(), id.as_str()]))
     }
 
     /// An id that holds its post's time, so that the post can be found without a guard.
@@ -113,6 +128,14 @@ impl WebhookId {
         Self(format!("{}{random:016x}", Self::PREFIX))
     }
 
+    pub fn digits(&self) -> &str {
+        self.0.trim_start_matches(Self::PREFIX)
+    }
+
+    pub fn number(&self) -> u64 {
+        u64::from_str_radix(self.digits(), 16).unwrap_or_default()
+    }
+
     pub fn parse(id: &str) -> Option<Self> {
         Some(Self(format!("{}{}", Self::PREFIX, hexadecimal(id.strip_prefix(Self::PREFIX)?, 16)?)))
     }
@@ -133,6 +156,25 @@ impl FromStr for TokenId {
 
     fn from_str(id: &str) -> Result<Self, Self::Err> {
         hexadecimal(id, 16).map(Self).ok_or(InvalidTokenId)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the id of long work is work_ and 16 hexadecimal digits")]
+pub struct InvalidWorkId;
+
+impl WorkId {
+    pub fn new(random: u64) -> Self {
+        Self(format!("work_{random:016x}"))
+    }
+}
+
+impl FromStr for WorkId {
+    type Err = InvalidWorkId;
+
+    fn from_str(id: &str) -> Result<Self, Self::Err> {
+        let digits = id.trim().strip_prefix("work_").and_then(|digits| hexadecimal(digits, 16));
+        digits.map(|digits| Self(format!("work_{digits}"))).ok_or(InvalidWorkId)
     }
 }
 

@@ -9,6 +9,14 @@ pub const MAX_URL_BYTES: usize = 512;
 /// still fit the protocol's body limit with two URLs of the greatest length.
 pub const MAX_TEXT_ENVELOPE_BYTES: usize = 48_000;
 
+/// It outlasts a weekend.
+const WEBHOOK_HOLD: Duration = Duration::from_hours(3 * 24);
+
+/// For a room that keeps its posts this long, or else for ever.
+pub fn default_webhook_hold(keep: Option<Duration>) -> Duration {
+    keep.map_or(WEBHOOK_HOLD, |keep| keep.min(WEBHOOK_HOLD))
+}
+
 /// Members' parsers may recurse, and we hand them the author's bytes.
 pub const MAX_JSON_DEPTH: usize = 32;
 

@@ -6,6 +6,7 @@ use crate::destination::{Destination, Rights};
 use crate::format::{Kind, Versioned};
 use crate::health::Health;
 use crate::ids::{MembershipId, PostId};
+use crate::labels::Labels;
 use crate::member_key::MemberKey;
 use crate::rate_limit::RateLimit;
 use crate::time::Timestamp;
@@ -17,6 +18,7 @@ pub struct Member {
     /// Its destination's.
     pub key: MemberKey,
     pub destination: Destination,
+    pub labels: Labels,
     pub rate_limit: Option<RateLimit>,
     pub joined_at: Timestamp,
     pub membership: MembershipId,
@@ -40,6 +42,7 @@ impl Member {
     pub fn new(destination: Destination, joined_at: Timestamp, membership: MembershipId) -> Self {
         Self {
             key: destination.key(),
+            labels: Labels::default(),
             destination,
             rate_limit: None,
             joined_at,
@@ -79,6 +82,8 @@ struct StoredMember {
     rate_limit: Option<RateLimit>,
     #[serde(skip_serializing_if = "Option::is_none")]
     endpoint: Option<Endpoint>,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    labels: Labels,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     author: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -94,6 +99,7 @@ impl TryFrom<StoredMember> for Member {
         Ok(Self {
             key: stored.sk,
             destination: destination.ok_or("the webhook member has no endpoint")?,
+            labels: stored.labels,
             rate_limit: stored.rate_limit,
             joined_at: stored.joined_at,
             membership: stored.membership,
@@ -120,6 +126,7 @@ impl From<Member> for StoredMember {
             counted_at: member.counted_at,
             health: member.health,
             resumed_at: member.resumed_at,
+            labels: member.labels,
             rate_limit: member.rate_limit,
             endpoint: member.destination.endpoint().cloned(),
             author,

@@ -54,7 +54,9 @@ impl Notice {
     pub fn of_change(before: &Member, after: &Member) -> Option<Self> {
         let (event_type, reason) = match (before.health.down(), after.health.down()) {
             (None, Some(_)) => ("member.held", after.health.failing.as_ref()?.last.to_string()),
-            (Some(_), None) => ("member.resumed", "a call succeeded".to_owned()),
+            (Some(_), None) if after.health.disabled_since.is_none() => {
+                ("member.resumed", "a call succeeded".to_owned())
+            }
             _ => return None,
         };
         Some(Self { event_type, member: after.key.clone(), host: after.destination.host(), reason })

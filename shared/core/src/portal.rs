@@ -37,6 +37,9 @@ pub struct Link {
     pub made_by: Option<TokenId>,
     /// A visitor can add an endpoint while the room has fewer than this.
     pub max_endpoints: u32,
+    /// A visitor changes nothing, and sees no secret.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
     pub created_at: Timestamp,
     pub valid_until: Timestamp,
 }
@@ -90,6 +93,11 @@ impl PortalKey {
     /// What each of the portal's forms carries. Another site cannot know it, and it does not give the key away.
     pub fn form_check(&self) -> String {
         digest(["portal form", &self.signature])
+    }
+
+    /// Names the visit in the pages' paths, so that each link has a cookie of its own. It is no secret.
+    pub fn visit_id(&self) -> String {
+        format!("{:.12}", digest(["portal visit", &self.signature]))
     }
 
     pub fn accepts_form(&self, check: &str) -> bool {

@@ -3,9 +3,11 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::channels::Channels;
 use crate::event_type::EventType;
 use crate::format::{Kind, Versioned};
 use crate::ids::{PostId, RoomName};
+use crate::labels::ExternalId;
 use crate::posta::envelope::{Envelope, VerifiedEnvelope};
 use crate::posta::keys::{Signature, SigningKey};
 use crate::posta::outgoing::Draft;
@@ -61,6 +63,8 @@ pub struct Post {
     pub kind: PostKind,
     #[serde(flatten)]
     pub content: Content,
+    #[serde(flatten)]
+    pub tags: Tags,
     /// How many posts led to this one.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub hops: u8,
@@ -69,6 +73,16 @@ pub struct Post {
     /// It was sent on by the stack that it came from.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
+}
+
+/// What a publisher may say of a post beside its content.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tags {
+    /// Unique in the room.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external_id: Option<ExternalId>,
+    #[serde(default, skip_serializing_if = "Channels::is_empty")]
+    pub channels: Channels,
 }
 
 fn is_zero(hops: &u8) -> bool {
@@ -109,7 +123,17 @@ impl Versioned for Post {
 impl Post {
     pub fn new(room: &RoomName, id: PostId, received_at: Timestamp, content: Content) -> Self {
         let kind = if matches!(content, Content::Event { .. }) { PostKind::Event } else { PostKind::Text };
-        Self { room: room.clone(), id, received_at, kind, content, hops: 0, hidden: false, imported: false }
+        Self {
+            room: room.clone(),
+            id,
+            received_at,
+            kind,
+            content,
+            tags: Tags::default(),
+            hops: 0,
+            hidden: false,
+            imported: false,
+        }
     }
 
     /// The post that an envelope makes, unless it is a leave.

@@ -6,10 +6,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use crate::channels::InvalidChannels;
 use crate::event_type::{EventType, InvalidType};
 use crate::ids::digest;
+use crate::labels::InvalidExternalId;
 use crate::limits::{MAX_EVENT_BYTES, MAX_EVENT_DEPTH, MAX_HOPS, MAX_TEXT_ENVELOPE_BYTES};
-use crate::post::Content;
+use crate::post::{Content, Tags};
 use crate::posta::json::{self, JsonError};
 
 pub const IDEMPOTENCY_HEADER: &str = "idempotency-key";
@@ -28,6 +30,7 @@ const MAX_KEY_BYTES: usize = 255;
 #[derive(Debug, Clone)]
 pub struct Publication {
     pub content: Content,
+    pub tags: Tags,
     pub hops: u8,
     pub idempotency: Option<Idempotency>,
 }
@@ -35,7 +38,7 @@ pub struct Publication {
 #[derive(Debug, Clone)]
 pub struct Idempotency {
     pub key: IdempotencyKey,
-    /// Of the type and the body.
+    /// Of the type, the body and the tags.
     pub fingerprint: String,
 }
 
@@ -61,6 +64,12 @@ pub enum InvalidPublication {
     RepeatedType,
     #[error("the event's type is malformed: {0}")]
     Type(#[from] InvalidType),
+    #[error("`external_id` is repeated")]
+    RepeatedExternalId,
+    #[error("`external_id`: {0}")]
+    ExternalId(#[from] InvalidExternalId),
+    #[error("`channels`: {0}")]
+    Channels(#[from] InvalidChannels),
     #[error("a posta.text needs its text as `data.text`")]
     NoText,
     #[error("the text has {0} bytes as JSON; the limit is {MAX_TEXT_BYTES}")]
@@ -89,7 +98,14 @@ impl Publication {
         } else {
             Content::Event { event_type, body: body.to_vec().into() }
         };
-        Ok(Self { content, hops: 0, idempotency })
+        Ok(Self { content, tags: Tags::default(), hops: 0, idempotency })
+    }
+
+    pub fn with_tags(mut self, tags: Tags) -> Self {
+        if let Some(idempotency) = &mut self.idempotency {
+            idempotency.fingerprint = with_tags(&idempotency.fingerprint, &tags);
+        }
+        Self { tags, ..self }
     }
 
     /// For a publication that is one of our own webhooks.
@@ -100,6 +116,15 @@ impl Publication {
 
 pub fn fingerprint(event_type: &EventType, body: &[u8]) -> String {
     digest([event_type.as_str().as_bytes(), body])
+}
+
+/// Without tags the fingerprint stays as it is, so a key that an earlier release stored still fits.
+pub fn with_tags(fingerprint: &str, tags: &Tags) -> String {
+    if *tags == Tags::default() {
+        return fingerprint.to_owned();
+    }
+    let external_id = tags.external_id.as_ref().map_or("", |id| id.as_str());
+    digest([fingerprint, external_id, &tags.channels.names().join(",")])
 }
 
 /// Whether this is JSON with a top-level `type`.

@@ -49,6 +49,9 @@ pub enum Reason {
     StillDown,
     /// The member joined by itself, and the post is of a time when the room was private.
     Private,
+    Disabled,
+    /// The post has been sent again or delivered since this retry was queued.
+    Superseded,
 }
 
 impl Reason {
@@ -80,6 +83,8 @@ impl fmt::Display for Reason {
             Self::StillDown => f.write_str("still down when the post's hold ended"),
             Self::NoLongerMember => f.write_str("no longer a member"),
             Self::Private => f.write_str("the room was private, and the member had not been added"),
+            Self::Disabled => f.write_str("not called, because it was disabled"),
+            Self::Superseded => f.write_str("not called, because a later sending took this retry's place"),
             Self::Banned => f.write_str("banned"),
             Self::PostExpired => f.write_str("the post is no longer kept"),
             Self::OutOfTime => f.write_str("the job ran out of time before this member's turn"),

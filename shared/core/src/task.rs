@@ -24,8 +24,23 @@ pub enum Task {
     Resume,
     /// Removing those who joined by themselves, from a room that has become private.
     RemoveStrangers,
+    /// Adding what an earlier release stored to the index and to the counts.
+    Index,
     /// Deleting all that the room has stored, and then the room.
     Delete,
+}
+
+/// How far a [`Task::Index`] has come. Each stage has the sort key of the last item that is done.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Indexing {
+    /// A room of version 1 or 2.
+    #[default]
+    NotBegun,
+    Members(String),
+    Removals(Option<String>),
+    Posts(Option<String>),
+    Done,
 }
 
 /// The marker of [`Task::Keep`].

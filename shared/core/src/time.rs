@@ -8,6 +8,7 @@ use chrono::{DateTime, SecondsFormat};
 use serde::{Deserialize, Serialize};
 
 pub const MINUTE: Duration = Duration::from_mins(1);
+pub const HOUR: Duration = Duration::from_hours(1);
 pub const DAY: Duration = Duration::from_hours(24);
 
 /// Milliseconds since the Unix epoch. Displays as RFC 3339 in UTC, to the second.
@@ -40,6 +41,7 @@ impl InvalidDuration {
 
 impl Timestamp {
     pub const EPOCH: Self = Self(0);
+    pub const MAX: Self = Self(u64::MAX);
 
     pub const fn from_millis(millis: u64) -> Self {
         Self(millis)
@@ -53,8 +55,13 @@ impl Timestamp {
         self.0 / 1000
     }
 
-    pub const fn end_of_second(self) -> Self {
-        Self((self.seconds() * 1000).saturating_add(999))
+    /// Whole hours since the epoch.
+    pub const fn hour(self) -> u64 {
+        self.0 / 3_600_000
+    }
+
+    pub const fn from_hour(hour: u64) -> Self {
+        Self(hour.saturating_mul(3_600_000))
     }
 
     /// RFC 3339 to the millisecond.
@@ -75,17 +82,32 @@ impl Timestamp {
 
     /// A time as people give it: exactly, as a date, or as how long before `now`. Without an offset it is in UTC.
     pub fn parse_typed(typed: &str, now: Self) -> Result<Self, InvalidTime> {
-        let typed = typed.trim();
-        let exact =
-            ["", "Z", ":00Z", "T00:00:00Z"].iter().find_map(|rest| Self::parse(&format!("{typed}{rest}")));
+        Ok(Self::parse_span(typed, now)?.0)
+    }
+
+    /// The same for the end of a range. It includes all of the day, the minute or the second that is named.
+    pub fn parse_typed_end(typed: &str, now: Self) -> Result<Self, InvalidTime> {
+        let (start, length) = Self::parse_span(typed, now)?;
+        Ok(Self(start.seconds() * 1000) + length - Duration::from_millis(1))
+    }
+
+    fn parse_span(typed: &str, now: Self) -> Result<(Self, Duration), InvalidTime> {
+        const SECOND: Duration = Duration::from_secs(1);
+        let spaced = Vec::from_iter(typed.split_whitespace()).join(" ");
+        let upper = spaced.to_ascii_uppercase();
+        let time = upper.strip_suffix("UTC").unwrap_or(&upper).trim_end();
+
         // In a URL's query, an unescaped + arrives as a space.
-        let with_plus =
-            || typed.rsplit_once(' ').and_then(|(time, offset)| Self::parse(&format!("{time}+{offset}")));
-        match exact.or_else(with_plus) {
-            Some(time) => Ok(time),
-            None => Ok(now
-                - parse_duration(typed).map_err(|why| why.or(InvalidTime::Malformed, InvalidTime::Ago))?),
+        let with_plus = time.rsplit_once(' ').map(|(time, offset)| (format!("{time}+{offset}"), SECOND));
+        let completed = [("", SECOND), ("Z", SECOND), (":00Z", MINUTE), ("T00:00:00Z", DAY)]
+            .map(|(rest, length)| (format!("{time}{rest}"), length));
+        let mut readings = completed.into_iter().chain(with_plus);
+        if let Some(span) = readings.find_map(|(text, length)| Some((Self::parse(&text)?, length))) {
+            return Ok(span);
         }
+
+        let ago = parse_duration(typed).map_err(|why| why.or(InvalidTime::Malformed, InvalidTime::Ago))?;
+        Ok((now - ago, SECOND))
     }
 
     /// How long after `earlier` this is; zero if it is not after it.
@@ -144,6 +166,20 @@ impl fmt::Display for Timestamp {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_time_is_read_as_pages_show_it_and_the_end_of_a_range_includes_what_it_names() {
+        for (typed, start, end) in [
+            ("2026-12-22", "00:00:00.000", "23:59:59.999"),
+            ("2026-12-22 14:55 UTC", "14:55:00.000", "14:55:59.999"),
+            (" 2026-12-22\u{a0}14:55:30 utc\n", "14:55:30.000", "14:55:30.999"),
+            ("2026-12-22T15:55:30 01:00", "14:55:30.000", "14:55:30.999"),
+        ] {
+            let read = [Timestamp::parse_typed, Timestamp::parse_typed_end]
+                .map(|parse| parse(typed, Timestamp::EPOCH).unwrap().exact());
+            assert_eq!(read, [start, end].map(|time| format!("2026-12-22T{time}Z")));
+        }
+    }
 
     #[test]
     fn durations_are_read_as_people_type_them() {

@@ -67,14 +67,16 @@ impl FromStr for TokenSecret {
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Publish,
-    /// May also use the API.
+    /// May read through the API, but no secret.
+    Read,
+    /// May publish, and use all of the API.
     Admin,
     /// How a list of tokens shows a portal link. Version 2 stored an operator's link as such a token.
     Portal,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("a scope is publish or admin")]
+#[error("a scope is publish, read or admin")]
 pub struct InvalidScope;
 
 impl FromStr for Scope {
@@ -82,7 +84,7 @@ impl FromStr for Scope {
 
     fn from_str(typed: &str) -> Result<Self, Self::Err> {
         let is_it = |scope: &Self| typed.trim().eq_ignore_ascii_case(&scope.to_string());
-        [Self::Publish, Self::Admin].into_iter().find(is_it).ok_or(InvalidScope)
+        [Self::Publish, Self::Read, Self::Admin].into_iter().find(is_it).ok_or(InvalidScope)
     }
 }
 

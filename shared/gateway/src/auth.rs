@@ -12,12 +12,16 @@ use postroom_core::ids::TokenId;
 use postroom_core::time::Timestamp;
 use postroom_core::token::{Token, TokenSecret};
 use postroom_runtime::clock::Clock;
+use postroom_runtime::logs::Causes;
 use postroom_store::Table;
 
 use crate::error::{ErrorKind, HttpError};
 
 /// A revoked token works for this long at most. It is half of what we promise.
 pub const TOKEN_FRESH_FOR: Duration = Duration::from_secs(5);
+
+/// An instance notes a token's use this often at most, so that publishing seldom pays for it.
+const USE_NOTED_EVERY: Duration = Duration::from_mins(15);
 
 const CACHED_TOKENS: NonZeroUsize = NonZeroUsize::new(4_096).expect("not zero");
 
@@ -26,11 +30,16 @@ pub struct Authenticator {
     clock: Arc<dyn Clock>,
     /// Only tokens that exist, with the time at which each was asked for.
     tokens: Mutex<LruCache<TokenId, (Token, Timestamp)>>,
+    uses_noted: Mutex<LruCache<TokenId, Timestamp>>,
 }
 
 impl Authenticator {
     pub fn new(clock: Arc<dyn Clock>) -> Self {
-        Self { clock, tokens: LruCache::sparse(CACHED_TOKENS).into() }
+        Self {
+            clock,
+            tokens: LruCache::sparse(CACHED_TOKENS).into(),
+            uses_noted: LruCache::sparse(CACHED_TOKENS).into(),
+        }
     }
 
     pub async fn token(&self, headers: &HeaderMap, table: &Table) -> Result<Token, HttpError> {
@@ -48,9 +57,23 @@ impl Authenticator {
                 .await?
                 .inspect(|token| drop(self.tokens.lock().put(token.id.clone(), (token.clone(), now)))),
         };
-        token.filter(|token| token.accepts(&secret, now)).ok_or_else(|| {
+        let token = token.filter(|token| token.accepts(&secret, now)).ok_or_else(|| {
             ErrorKind::Unauthorized.because("the token is unknown, or has expired or been revoked")
-        })
+        })?;
+        self.note_use(&token.id, token.valid_until, table).await;
+        Ok(token)
+    }
+
+    /// Also of a portal link. No request depends on it, so it gets one try.
+    pub async fn note_use(&self, id: &TokenId, valid_until: Option<Timestamp>, table: &Table) {
+        let now = self.clock.now();
+        if self.uses_noted.lock().get(id).is_some_and(|noted| now.since(*noted) < USE_NOTED_EVERY) {
+            return;
+        }
+        self.uses_noted.lock().put(id.clone(), now);
+        if let Err(error) = table.without_retries().note_use(id, valid_until).await {
+            tracing::warn!(token = %id, error = %Causes(&error), "the token's use was not noted");
+        }
     }
 }
 

@@ -111,6 +111,7 @@ impl From<StoreError> for HttpError {
             StoreError::Contended(_) => {
                 ErrorKind::RateLimited.because("too many changes arrived at once; send the request again")
             }
+            StoreError::IdTaken(_) => ErrorKind::Conflict.because(error),
             StoreError::Throttled(_) => ErrorKind::RateLimited
                 .because("a room takes about 1 MB of posts a second; send the request again"),
             error => Self::own_fault(Causes(&error), error.is_transient()),

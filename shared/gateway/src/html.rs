@@ -15,12 +15,12 @@ pub struct Style {
 }
 
 impl Style {
-    /// `form_action` is the policy's word for where forms may go.
-    pub fn new(own_css: &str, form_action: &str) -> Self {
+    /// The last two are the policy's words for where forms may go, and whose pages may frame this one.
+    pub fn new(own_css: &str, form_action: &str, frame_ancestors: &str) -> Self {
         let css = [include_str!("../styles/base.css"), own_css].concat();
         let hash = STANDARD.encode(digest(&SHA256, css.as_bytes()));
         let policy = format!(
-            "default-src 'none'; style-src 'sha256-{hash}'; img-src data:; base-uri 'none'; form-action {form_action}; frame-ancestors 'none'"
+            "default-src 'none'; style-src 'sha256-{hash}'; img-src data:; base-uri 'none'; form-action {form_action}; frame-ancestors {frame_ancestors}"
         );
         Self { css, policy }
     }

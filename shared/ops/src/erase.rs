@@ -46,7 +46,12 @@ impl Ops {
         if is_known {
             self.table.note_erasure(&room.name, &member).await?;
         }
+        let external_id =
+            self.show_member(room, &member).await.ok().and_then(|it| it.external_id?.parse().ok());
         let was_member = self.table.erase_membership(&room.name, &member).await?;
+        if let Some(id) = external_id {
+            self.table.tidy_member_id(&room.name, &id).await?;
+        }
 
         let mut erased = Erased { erased: member.clone(), was_member, posts: 0, records: 0 };
         let mut pages = self.all_posts(room, &PostFilter::default(), progress);

@@ -1,11 +1,14 @@
 //! Why an operation did not happen. No message names a command or a route: the caller knows those.
 
 use postroom_core::ban::BanTarget;
-use postroom_core::ids::{KeyId, PostId, RoomName, TokenId};
+use postroom_core::catalogue::openapi::InvalidDocument;
+use postroom_core::event_type::EventType;
+use postroom_core::ids::{KeyId, PostId, RoomName, TokenId, WorkId};
 use postroom_core::limits::MAX_ACTOR_KEYS;
 use postroom_core::member_key::MemberKey;
 use postroom_core::portal::MAX_LINK_ENDPOINTS;
 use postroom_core::posta::keys::CryptoError;
+use postroom_core::room::RoomRef;
 use postroom_core::time::Timestamp;
 use postroom_core::url::UrlError;
 use postroom_core::webhook::endpoint::RequestChangeError;
@@ -21,12 +24,44 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("there is no room named {0}")]
     NoSuchRoom(RoomName),
+    #[error("there is no room named {0}")]
+    UnknownRoom(RoomRef),
+    #[error("a room's name and its external id cannot be set for all rooms")]
+    NotForAllRooms,
+    #[error("keeping posts for less time would delete those from before {0}")]
+    WouldDeletePosts(Timestamp),
+    #[error("what an earlier release stored is still being added to the lists; ask again in a while")]
+    NotIndexed,
+    #[error("there is no work with the id {0}; its progress is kept for 30 days")]
+    NoSuchWork(WorkId),
+    #[error("the room has no attempt with that id; attempts are kept for 30 days")]
+    NoSuchAttempt,
+    #[error("no post of {0} has that id or key")]
+    UnknownPost(RoomName),
+    #[error("no member of {0} has that id or external id")]
+    UnknownMember(RoomName),
+    #[error("another post of this room has that external id")]
+    PostIdTaken,
+    #[error("the member is disabled; enable it first")]
+    MemberDisabled,
+    #[error("a new member needs a URL")]
+    NoUrl,
+    #[error("the start of the time is later than its end")]
+    EmptyTime,
+    #[error("the catalogue has no type {0}")]
+    NoSuchType(EventType),
+    #[error("the catalogue has no example of {0}")]
+    NoExample(EventType),
+    #[error(transparent)]
+    Document(#[from] InvalidDocument),
+    #[error("this token or link may not see secrets")]
+    SecretsHidden,
     #[error("a room named {0} exists already")]
     RoomExists(RoomName),
     #[error("another room named {0} exists already")]
     NameTaken(RoomName),
     #[error("a room cannot be named {0}, because API Gateway answers /{0} itself")]
-    ReservedName(RoomName),
+    ReservedName(String),
     #[error("there is nothing to change")]
     NothingToChange,
     #[error(
@@ -62,7 +97,9 @@ pub enum Error {
     Banned,
     #[error("the room is full: its limit is {0} members")]
     RoomFull(u32),
-    #[error("only a webhook member has a secret, a filter, headers, test events and a URL that can change")]
+    #[error(
+        "only a webhook member has a secret, a filter, headers, test events, counts and a URL that can change"
+    )]
     NotAWebhook,
     #[error("only a Posta member can be an author")]
     NotPosta,
@@ -94,7 +131,9 @@ pub enum Error {
     NoSuchBan { room: RoomName, target: BanTarget },
     #[error("{room} has no post {post}")]
     NoSuchPost { room: RoomName, post: PostId },
-    #[error("a post's id is 32 hexadecimal digits; give at least the first four")]
+    #[error(
+        "no post has that external id, and a post's id is 32 hexadecimal digits; give at least the first four"
+    )]
     MalformedPrefix,
     #[error("{0} has no post whose id starts like that")]
     NoSuchPrefix(RoomName),
@@ -129,6 +168,9 @@ pub enum ErrorClass {
     /// It does not fit the present state.
     Conflict,
     Invalid,
+    Forbidden,
+    /// It will work later.
+    NotReady,
     Fault,
 }
 
@@ -141,7 +183,15 @@ impl From<InvalidHeader> for Error {
 impl Error {
     pub fn class(&self) -> ErrorClass {
         match self {
-            Self::NoSuchRoom(_)
+            Self::SecretsHidden => ErrorClass::Forbidden,
+            Self::NotIndexed | Self::Store(StoreError::IndexNotReady) => ErrorClass::NotReady,
+            Self::UnknownRoom(_)
+            | Self::NoSuchWork(_)
+            | Self::NoSuchAttempt
+            | Self::UnknownPost(_)
+            | Self::UnknownMember(_)
+            | Self::NoSuchType(_)
+            | Self::NoSuchRoom(_)
             | Self::NotAMember { .. }
             | Self::NoSuchMember(..)
             | Self::NoSuchBan { .. }
@@ -151,7 +201,12 @@ impl Error {
             | Self::NoSuchLink(_)
             | Self::NothingToErase(_)
             | Self::NoSuchPrefix(_) => ErrorClass::NotFound,
-            Self::RoomExists(_)
+            Self::Store(StoreError::IdTaken(_))
+            | Self::PostIdTaken
+            | Self::MemberDisabled
+            | Self::WouldDeletePosts(_)
+            | Self::NoExample(_)
+            | Self::RoomExists(_)
             | Self::NameTaken(_)
             | Self::GetsNotices { .. }
             | Self::RemovingStrangers(_)
@@ -171,7 +226,11 @@ impl Error {
             | Self::Rotation(RotationError::TooMany)
             | Self::KeyReused
             | Self::AmbiguousPrefix(_) => ErrorClass::Conflict,
-            Self::ReservedName(_)
+            Self::NotForAllRooms
+            | Self::NoUrl
+            | Self::EmptyTime
+            | Self::Document(_)
+            | Self::ReservedName(_)
             | Self::NothingToChange
             | Self::HoldAboveKeep
             | Self::NoticesRoom(_)

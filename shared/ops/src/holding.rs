@@ -1,4 +1,4 @@
-//! Pausing and resuming members and rooms.
+//! Pausing and resuming members and rooms, and disabling members.
 
 use postroom_core::delivery::message::{BacklogJob, Purpose};
 use postroom_core::health::Health;
@@ -8,6 +8,7 @@ use postroom_core::member_key::MemberKey;
 use postroom_core::room::Room;
 use postroom_core::task::Cursor;
 use postroom_core::time::Timestamp;
+use postroom_core::webhook::endpoint::Endpoint;
 
 use crate::error::{Error, Result};
 use crate::members::details::MemberDetails;
@@ -16,7 +17,38 @@ use crate::ops::Ops;
 impl Ops {
     /// Its posts wait, without probes, until it is resumed.
     pub async fn pause_member(&self, room: &Room, key: &MemberKey) -> Result<MemberDetails> {
-        self.member_details(room, self.change_health(room, key, Health::pause).await?).await
+        let pause = |health: &mut Health, now| {
+            if health.disabled_since.is_none() {
+                health.pause(now);
+            }
+        };
+        let member = self.change_health(room, key, pause).await?;
+        if member.health.disabled_since.is_some() {
+            return Err(Error::MemberDisabled);
+        }
+        self.member_details(room, member).await
+    }
+
+    /// No new post is for it, and those that wait for it end as failed.
+    pub async fn disable_member(&self, room: &Room, key: &MemberKey) -> Result<MemberDetails> {
+        let member = self.change_health(room, key, Health::disable).await?;
+        self.start_catching_up(&room.name, [&member]).await?;
+        self.member_details(room, member).await
+    }
+
+    /// It gets the posts from now on.
+    pub async fn enable_member(&self, room: &Room, key: &MemberKey) -> Result<MemberDetails> {
+        if let (Some(since), MemberKey::Webhook(id)) =
+            (self.member(room, key).await?.health.disabled_since, key)
+        {
+            let note = |endpoint: &mut Endpoint| {
+                endpoint.subscription.note_disabled(since, self.now());
+                Ok::<_, Error>(())
+            };
+            self.table.change_endpoint(&room.name, id, note).await?;
+        }
+        let member = self.change_health(room, key, |health, _| health.disabled_since = None).await?;
+        self.member_details(room, member).await
     }
 
     /// It also brings a probe at once to a member that is down, and starts a chain again that has been lost.

@@ -1,20 +1,25 @@
 //! Access to one stack, and the look-ups that many operations start with.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use postroom_core::delivery::removal::{Departure, Removal};
 use postroom_core::ids::{RoomName, digest};
 use postroom_core::member::Member;
 use postroom_core::member_key::MemberKey;
-use postroom_core::room::Room;
+use postroom_core::room::{Room, RoomRef};
 use postroom_core::secret::StackSecret;
 use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
+use postroom_core::webhook::url::without_target;
 use postroom_runtime::platform::Platform;
 use postroom_store::{Aws, Queue, SecretSource, Table};
 
 use crate::config::Config;
 use crate::error::{Error, Result};
+
+/// How long a request goes on with long work.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone)]
 pub struct Ops {
@@ -30,6 +35,9 @@ pub struct Ops {
     secret: Arc<OnceLock<StackSecret>>,
     /// The same for each try of one request.
     seed: Option<Arc<str>>,
+    /// A request leaves long work to the background from this time on. The command has none.
+    pub(crate) patience_ends: Option<Timestamp>,
+    pub(crate) hides_secrets: bool,
 }
 
 impl Ops {
@@ -47,12 +55,28 @@ impl Ops {
             secret_source: config.secret.clone(),
             secret: Arc::default(),
             seed: None,
+            patience_ends: None,
+            hides_secrets: false,
         }
     }
 
-    /// The same stack, with retries that end in time for `deadline`.
+    /// For a request that has just arrived. Its retries end in time for `deadline`.
     pub fn until(&self, deadline: Timestamp) -> Self {
-        Self { table: self.table.until(deadline), jobs: self.jobs.until(deadline), ..self.clone() }
+        Self {
+            table: self.table.until(deadline),
+            jobs: self.jobs.until(deadline),
+            patience_ends: Some(self.now() + PATIENCE),
+            ..self.clone()
+        }
+    }
+
+    /// For a caller who may see no secret. A webhook member's URL is shown without its path and its query.
+    pub fn without_secrets(&self) -> Self {
+        Self { hides_secrets: true, ..self.clone() }
+    }
+
+    pub(crate) fn shown_url(&self, member: &MemberKey, url: &str) -> String {
+        if self.hides_secrets && member.is_webhook() { without_target(url) } else { url.to_owned() }
     }
 
     /// For one try of a request that may come again. What it creates gets the same ids each time, so only once.
@@ -69,6 +93,15 @@ impl Ops {
 
     pub async fn room(&self, name: &RoomName) -> Result<Room> {
         self.table.room(name).await?.ok_or_else(|| Error::NoSuchRoom(name.clone()))
+    }
+
+    pub async fn find_room(&self, typed: &RoomRef) -> Result<Room> {
+        let room = self.find_room_even_if_deleted(typed).await?;
+        if room.deleted_at.is_none() { Ok(room) } else { Err(Error::NoSuchRoom(room.name)) }
+    }
+
+    pub async fn find_room_even_if_deleted(&self, typed: &RoomRef) -> Result<Room> {
+        self.table.find_room(typed).await?.ok_or_else(|| Error::UnknownRoom(typed.clone()))
     }
 
     pub async fn member(&self, room: &Room, key: &MemberKey) -> Result<Member> {
@@ -103,6 +136,10 @@ impl Ops {
 
     pub(crate) fn platform(&self) -> &Platform {
         self.aws.platform()
+    }
+
+    pub fn base_url(&self) -> &ParticipantUrl {
+        &self.base_url
     }
 
     pub fn now(&self) -> Timestamp {

@@ -19,7 +19,7 @@ use crate::ops::Ops;
 const DEFAULT_VALIDITY: Duration = Duration::from_hours(1);
 
 /// More than this many are of no use as a choice.
-const TYPES_OFFERED: usize = 200;
+const TYPES_OFFERED: usize = 1_000;
 
 #[derive(Serialize, ToSchema)]
 pub struct PortalLink {
@@ -37,6 +37,7 @@ pub struct NewLink<'a> {
     pub made_by: Option<&'a Token>,
     pub valid_for: Option<Duration>,
     pub max_endpoints: Option<u32>,
+    pub read_only: bool,
 }
 
 /// What a link opens.
@@ -44,6 +45,16 @@ pub struct NewLink<'a> {
 pub struct Visit {
     pub room: Room,
     pub max_endpoints: u32,
+    pub read_only: bool,
+}
+
+/// The types that a visitor can choose among, in the order of the alphabet.
+#[derive(Debug)]
+pub struct TypeChoices {
+    pub types: Vec<EventType>,
+    /// Those of them that the catalogue has an example of.
+    pub with_examples: Vec<EventType>,
+    pub are_more: bool,
 }
 
 impl Ops {
@@ -65,6 +76,7 @@ impl Ops {
             generation: room.link_generation,
             made_by: new.made_by.map(|token| token.id.clone()),
             max_endpoints,
+            read_only: new.read_only,
             created_at: self.now(),
             valid_until: new
                 .made_by
@@ -97,9 +109,9 @@ impl Ops {
         let secret = self.secret().await?;
         let room = self.table.room(name).await?.filter(|room| key.opens(room, &secret, self.now()));
         let Some(room) = room else { return Ok(None) };
-        let (maker, max_endpoints) = match self.table.link(&key.link).await? {
-            Some(link) if link.is_for(&room) => (link.made_by, link.max_endpoints),
-            None if room.link_generation.is_none() => (Some(key.link.clone()), DEFAULT_LINK_ENDPOINTS),
+        let (maker, max_endpoints, read_only) = match self.table.link(&key.link).await? {
+            Some(link) if link.is_for(&room) => (link.made_by, link.max_endpoints, link.read_only),
+            None if room.link_generation.is_none() => (Some(key.link.clone()), DEFAULT_LINK_ENDPOINTS, false),
             _ => return Ok(None),
         };
         if let Some(maker) = maker
@@ -107,7 +119,7 @@ impl Ops {
         {
             return Ok(None);
         }
-        Ok(Some(Visit { room, max_endpoints }))
+        Ok(Some(Visit { room, max_endpoints, read_only }))
     }
 
     /// The limit goes by all of the room's endpoints, or each new link would allow as many again.
@@ -148,13 +160,21 @@ impl Ops {
         }
     }
 
-    /// The types that the room has had in the last two months at least.
-    pub async fn seen_types(&self, room: &Room) -> Result<Vec<EventType>> {
-        let mut types = self.table.seen_types(&room.name, TYPES_OFFERED).await?;
-        types.extend(
-            self.table.latest_posts(&room.name, PostKind::Text, 1).await?.first().map(|_| EventType::text()),
-        );
+    /// Those of the catalogue, and those that the room has had in the last two months at least.
+    pub async fn type_choices(&self, room: &Room) -> Result<TypeChoices> {
+        let seen = self.table.seen_types(&room.name, TYPES_OFFERED + 1).await?;
+        let listed = self.table.catalogue_after(None, TYPES_OFFERED + 1).await?;
+        let has_texts = !self.table.latest_posts(&room.name, PostKind::Text, 1).await?.is_empty();
+
+        let with_examples = listed.items.iter().filter(|entry| entry.example.is_some());
+        let with_examples = with_examples.map(|entry| entry.name.clone()).collect();
+        let mut types = seen.items;
+        types.extend(listed.items.into_iter().map(|entry| entry.name).chain(has_texts.then(EventType::text)));
         types.sort();
-        Ok(types)
+        types.dedup();
+
+        let are_more = seen.next.is_some() || listed.next.is_some() || types.len() > TYPES_OFFERED;
+        types.truncate(TYPES_OFFERED);
+        Ok(TypeChoices { types, with_examples, are_more })
     }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use postroom_core::delivery::audience::{Audience, Claim};
 use postroom_core::delivery::job::{Job, Recipient};
+use postroom_core::delivery::outcome::Outcome;
 use postroom_core::delivery::removal::owed_since;
+use postroom_core::delivery::tracking::Tracked;
 use postroom_core::limits::{HISTORY, JOB_MEMBERS};
 use postroom_core::member::Member;
 use postroom_core::member_key::MemberKey;
@@ -12,8 +14,8 @@ use postroom_core::post::{Post, PostKind};
 use postroom_core::work::Replay;
 use serde::Serialize;
 
-use crate::deliveries::Delivery;
 use crate::error::{Error, Result};
+use crate::history::delivery::{attempts_by_member, last_outcome};
 use crate::ops::Ops;
 use crate::progress::Progress;
 
@@ -56,7 +58,7 @@ impl Ops {
         Ok(Replay {
             id: format!("{:016x}", self.fresh_number("replay")),
             post: post.reference(),
-            asked_at: self.now(),
+            asked_at: Tracked::next_round(&post.reference(), None, self.now()),
             after: None,
         })
     }
@@ -67,8 +69,12 @@ impl Ops {
         let (members, last) =
             self.table.members_after(&post.room, after.map(ToString::to_string), MEMBERS_PER_STEP).await?;
         let last = last.map(MemberKey::from);
-        let mut deliveries =
-            Delivery::by_member(&self.table.records_between(&audience.post, after, last.as_ref()).await?);
+        let records = self.table.records_between(&audience.post, after, last.as_ref()).await?;
+        let has_it = |(member, attempts): (&MemberKey, _)| {
+            (member.clone(), last_outcome(&attempts) == Some(Outcome::Delivered))
+        };
+        let mut deliveries: BTreeMap<MemberKey, bool> =
+            attempts_by_member(&records).into_iter().map(has_it).collect();
         deliveries
             .retain(|member, _| Some(member) > after && last.as_ref().is_none_or(|last| member <= last));
         let missed = self.who_missed(&audience, &members.readable, &deliveries).await?;
@@ -89,8 +95,10 @@ impl Ops {
         }
         self.jobs.send(jobs).await?;
 
-        deliveries.retain(|_, delivery| !delivery.is_delivered());
-        members.readable.iter().for_each(|member| drop(deliveries.remove(&member.key)));
+        deliveries.retain(|_, has_it| !*has_it);
+        for member in &members.readable {
+            deliveries.remove(&member.key);
+        }
         let unreadable_members =
             members.unreadable.iter().filter_map(|member| deliveries.remove(&member.key)).count();
         let done = Replayed {
@@ -101,18 +109,19 @@ impl Ops {
         Ok((done, last.map(|last| Replay { after: Some(last), ..replay.clone() })))
     }
 
+    /// `deliveries` says of each member with an attempt whether it has the post.
     async fn who_missed(
         &self,
         audience: &Audience,
         members: &[Member],
-        deliveries: &BTreeMap<MemberKey, Delivery>,
+        deliveries: &BTreeMap<MemberKey, bool>,
     ) -> Result<BTreeSet<MemberKey>> {
         let (post, mut missed, mut joined_later) = (&audience.post, BTreeSet::new(), Vec::new());
         for member in members {
             // Where the date of joining leaves a doubt, an attempt on record settles it.
             match (audience.claim(member), deliveries.get(&member.key)) {
-                (Claim::None, _) => {}
-                (_, Some(delivery)) if delivery.is_delivered() => {}
+                (Claim::None, _) | (_, Some(true)) => {}
+                (_, None) if !audience.was_for(member) => {}
                 (Claim::Owed, _) | (_, Some(_)) => drop(missed.insert(member.key.clone())),
                 (Claim::Possible | Claim::JoinedLater, None) => joined_later.push(&member.key),
             }

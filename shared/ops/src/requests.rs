@@ -24,7 +24,7 @@ const WAIT: Duration = Duration::from_millis(100);
 /// It fits an item. A request with a longer answer is run again instead.
 const MAX_ANSWER_BYTES: usize = 256 * 1024;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct KeyedRequest {
     id: String,
     body_digest: String,
@@ -34,7 +34,11 @@ pub struct KeyedRequest {
 #[derive(Serialize, Deserialize)]
 pub struct StoredAnswer {
     pub status: u16,
+    pub location: Option<String>,
     pub body: String,
+    /// What the request was about, for the audit trail of a repeat.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
 }
 
 /// The right to run a request now.
@@ -59,6 +63,10 @@ impl KeyedRequest {
 }
 
 impl Claim {
+    /// An earlier one was left unfinished.
+    pub fn is_second_try(&self) -> bool {
+        self.record.seed != self.record.holder
+    }
     pub fn seed(&self) -> &str {
         &self.record.seed
     }
@@ -105,6 +113,15 @@ impl Ops {
     pub async fn finish_request(&self, claim: Claim, answer: &StoredAnswer) {
         let finish = async { self.release(&claim, self.seal(&claim, answer).await?).await };
         report(finish.await);
+    }
+
+    /// What the request with that scope and key was answered, for as long as that is kept.
+    pub async fn answer_to(&self, request: &KeyedRequest) -> Result<Option<StoredAnswer>> {
+        let Some(sealed) = self.table.request(&request.id).await?.and_then(|record| record.answer) else {
+            return Ok(None);
+        };
+        let json = self.secret().await?.for_request(&request.id).open(&sealed)?;
+        Ok(serde_json::from_slice(&json).ok())
     }
 
     /// For a try that failed, perhaps half-way.

@@ -1,19 +1,24 @@
 //! Creating, showing, changing and deleting rooms.
 
+use std::collections::BTreeMap;
+
 use futures::TryStreamExt;
 use postroom_core::ids::RoomName;
+use postroom_core::labels::{ExternalId, LabelChange};
 use postroom_core::post::PostKind;
-use postroom_core::room::{Access, Room, RoomKey};
+use postroom_core::room::{Access, Room, RoomKey, RoomRef};
 use postroom_core::task::Task;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
-use postroom_store::Page;
+use postroom_core::work::{RoomUpdate, Work};
+use postroom_store::{Page, StoreError};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::background::Planned;
 use crate::error::{Error, Result};
 use crate::ops::Ops;
-use crate::room_settings::{Keep, Notices, RoomSettings};
+use postroom_core::room::settings::{Keep, Notices, RoomSettings};
 
 /// API Gateway answers these paths itself. A room that has such a name already keeps it.
 const RESERVED_NAMES: [&str; 2] = ["ping", "sping"];
@@ -24,6 +29,11 @@ pub struct RoomDetails {
     /// The last part of its URL.
     #[schema(value_type = String)]
     pub room: RoomName,
+    /// Your own id for it, which works wherever `room` does.
+    pub external_id: Option<String>,
+    /// These two are for your own use.
+    pub description: String,
+    pub metadata: BTreeMap<String, String>,
     #[schema(value_type = String)]
     pub url: ParticipantUrl,
     /// The name that people see.
@@ -60,14 +70,81 @@ impl Ops {
         self.store_new_room(self.new_room(name, settings).await?).await
     }
 
-    pub(crate) async fn new_room(&self, name: &RoomName, settings: &RoomSettings) -> Result<Room> {
-        if RESERVED_NAMES.contains(&name.as_str()) {
-            return Err(Error::ReservedName(name.clone()));
+    /// For a room that has only an external id.
+    pub fn generate_room_name(&self) -> RoomName {
+        RoomName::generated(self.fresh_number("room"))
+    }
+
+    /// The room that has exactly this external id, or has none and this name, or else a new one with that id. Says whether it is new.
+    pub async fn find_or_create_room(
+        &self,
+        id: &ExternalId,
+        name: Option<RoomName>,
+        settings: &RoomSettings,
+    ) -> Result<(Room, bool)> {
+        let typed = RoomRef::from(id.clone());
+        let find = async || {
+            let found = self.table.find_room(&typed).await?;
+            let has_no_other_id = |room: &Room| room.labels.external_id.as_ref().is_none_or(|own| own == id);
+            let found = found.filter(|room| typed.names_exactly(room) && room.deleted_at.is_none());
+            Ok::<_, Error>(found.filter(has_no_other_id))
+        };
+        if let Some(room) = find().await? {
+            return Ok((room, false));
         }
+
+        let labels = LabelChange { external_id: Some(Some(id.clone())), ..settings.labels.clone() };
+        let name = name.unwrap_or_else(|| self.generate_room_name());
+        match self.create_room(&name, &RoomSettings { labels, ..settings.clone() }).await {
+            // Another request may have created it meanwhile.
+            Err(error @ (Error::RoomExists(_) | Error::Store(StoreError::IdTaken(_)))) => {
+                find().await?.map(|room| (room, false)).ok_or(error)
+            }
+            created => Ok((created?, true)),
+        }
+    }
+
+    /// The caller must go on with the room's tasks.
+    pub async fn apply_update(&self, room: &Room, update: &RoomUpdate) -> Result<()> {
+        if !update.deletes_older_posts
+            && let Some(cutoff) = self.deletes_posts_before(room, &update.settings).await?
+        {
+            return Err(Error::WouldDeletePosts(cutoff));
+        }
+        if update.settings != RoomSettings::default() {
+            self.update_room(&room.name, &update.settings).await?;
+        }
+        match update.paused {
+            Some(true) => self.pause_room(&room.name).await.map(drop),
+            Some(false) => self.resume_room(&room.name).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// A room that refuses the change stays as it is, and the work's progress names it.
+    pub async fn plan_update_of_all_rooms(&self, update: RoomUpdate) -> Result<Planned> {
+        let RoomSettings { title, labels, notices, .. } = &update.settings;
+        if title.is_some() || labels.external_id.is_some() {
+            return Err(Error::NotForAllRooms);
+        }
+        if update.settings == RoomSettings::default() && update.paused.is_none() {
+            return Err(Error::NothingToChange);
+        }
+        if let Some(Notices(Some(target))) = notices {
+            self.table.room(target).await?.ok_or_else(|| Error::NoticesRoom(target.clone()))?;
+        }
+        Ok(self.plan(None, Work::Update(update.into()).in_each_room()))
+    }
+
+    pub(crate) async fn new_room(&self, name: &RoomName, settings: &RoomSettings) -> Result<Room> {
+        check_not_reserved(name.as_str())?;
+        check_id_not_reserved(settings)?;
         let settings = &settings.with_defaults_for_new_room();
         let notices = self.room_for_notices(name, settings).await?;
         let key = RoomKey::new(&self.secret().await?, name, self.now(), self.platform().random.u32())?;
         let mut room = Room::new(name.clone(), key, self.now());
+        settings.labels.apply_to(&mut room.labels);
+        room.title = room.default_title();
         settings.apply_to(&mut room);
         room.id = Some(self.platform().random.token());
         room.access = settings.access.unwrap_or(Access::Private);
@@ -113,6 +190,14 @@ impl Ops {
         self.table.room_even_if_deleted(name).await?.ok_or_else(|| Error::NoSuchRoom(name.clone()))
     }
 
+    /// The setting for notices that go to the room which has this name or external id.
+    pub async fn notices_to(&self, typed: Option<&RoomRef>) -> Result<Notices> {
+        let Some(typed) = typed else { return Ok(Notices(None)) };
+        // A name that no room has is refused later, in words about notices.
+        let name = self.table.find_room(typed).await?.map(|room| room.name).or_else(|| typed.as_exact_name());
+        name.map(|name| Notices(Some(name))).ok_or_else(|| Error::UnknownRoom(typed.clone()))
+    }
+
     /// `None` if the settings name none.
     pub(crate) async fn room_for_notices(
         &self,
@@ -130,6 +215,8 @@ impl Ops {
         if *settings == RoomSettings::default() {
             return Err(Error::NothingToChange);
         }
+        check_id_not_reserved(settings)?;
+
         let notices = self.room_for_notices(name, settings).await?;
         let latest_text = match settings.access {
             Some(_) => {
@@ -154,7 +241,15 @@ impl Ops {
             }
             self.check_holding(room)
         };
-        self.change_room(name, change).await
+        let id_before = match settings.labels.external_id {
+            Some(_) => self.room(name).await?.labels.external_id,
+            None => None,
+        };
+        let room = self.change_room(name, change).await?;
+        if let Some(id) = id_before {
+            self.table.tidy_room_id(&id).await?;
+        }
+        Ok(room)
     }
 
     fn check_holding(&self, room: &Room) -> Result<()> {
@@ -207,6 +302,9 @@ impl Ops {
             remove_unreachable_after_seconds: room.remove_unreachable_after_seconds,
             paused: room.paused_since.is_some(),
             unfinished: room.unfinished_tasks(),
+            external_id: room.labels.external_id.map(|id| id.to_string()),
+            description: room.labels.description,
+            metadata: room.labels.metadata,
             room: room.name,
             name: room.title,
             about: room.about,
@@ -217,4 +315,12 @@ impl Ops {
             host_rate: room.limits.host_rate,
         }
     }
+}
+
+fn check_not_reserved(name: &str) -> Result<()> {
+    if RESERVED_NAMES.contains(&name) { Err(Error::ReservedName(name.to_owned())) } else { Ok(()) }
+}
+
+fn check_id_not_reserved(settings: &RoomSettings) -> Result<()> {
+    settings.labels.external_id.iter().flatten().try_for_each(|id| check_not_reserved(id.as_str()))
 }

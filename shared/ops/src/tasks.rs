@@ -35,6 +35,7 @@ impl Ops {
     ) -> Result<TaskProgress> {
         match task {
             Task::Keep { .. } => progress.start("Updating stored posts", None),
+            Task::Index => progress.start("Indexing posts", None),
             Task::Delete => progress.start("Deleting items", None),
             Task::Resume => progress.start("Resuming members", Some(self.table.member_count(room).await?)),
             Task::Sweep { .. } | Task::RemoveStrangers => {
@@ -60,6 +61,8 @@ impl Ops {
         };
         match task {
             Task::Delete => self.delete_step(&room).await,
+            Task::Index if room.is_indexed() => Ok(None),
+            Task::Index => self.index_step(&room).await.map(Some),
             Task::Keep { .. } => match &room.keep_change {
                 Some(change) => self.keep_step(&room, change).await.map(Some),
                 None => Ok(None),

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::ops::Ops;
-use crate::room_settings::Title;
+use postroom_core::room::settings::Title;
 
 #[derive(Debug, Clone)]
 pub struct NewToken<'a> {
@@ -30,6 +30,8 @@ pub struct TokenDetails {
     pub room: Option<RoomName>,
     pub created_at: String,
     pub expires_at: Option<String>,
+    /// It may be up to 15 minutes behind.
+    pub last_used_at: Option<String>,
 }
 
 /// The only time that the token itself can be had.
@@ -54,6 +56,7 @@ impl From<Token> for TokenDetails {
             room: token.room.map(|room| room.name),
             created_at: token.created_at.to_string(),
             expires_at: token.valid_until.map(|until| until.to_string()),
+            last_used_at: None,
         }
     }
 }
@@ -67,6 +70,7 @@ impl From<Link> for TokenDetails {
             room: Some(link.room),
             created_at: link.created_at.to_string(),
             expires_at: Some(link.valid_until.to_string()),
+            last_used_at: None,
         }
     }
 }
@@ -101,11 +105,11 @@ impl Ops {
             rooms.get(&link.room).is_some_and(|room| link.is_for(room))
                 && link.made_by.as_ref().is_none_or(|maker| ids.contains(maker))
         });
-        Ok(tokens
-            .into_iter()
-            .map(TokenDetails::from)
-            .chain(links.into_iter().map(TokenDetails::from))
-            .collect())
+        let uses = self.table.last_uses().await?;
+        let with_use =
+            |it: TokenDetails| TokenDetails { last_used_at: uses.get(&it.id).map(ToString::to_string), ..it };
+        let links = links.into_iter().map(TokenDetails::from);
+        Ok(tokens.into_iter().map(TokenDetails::from).chain(links).map(with_use).collect())
     }
 
     /// It also takes a portal link's id.

@@ -15,7 +15,9 @@ use crate::settings::{SettingError, Settings};
 /// debug output holds items and secrets.
 pub fn filter(settings: &Settings) -> Result<Targets, SettingError> {
     let level = settings.optional("POSTROOM_LOG")?.unwrap_or(LevelFilter::INFO);
-    Ok(Targets::new().with_target("postroom", level).with_target("lambda_runtime", LevelFilter::INFO))
+    let whatever_the_level =
+        ["lambda_runtime", "postroom_api::audit"].map(|target| (target, LevelFilter::INFO));
+    Ok(Targets::new().with_target("postroom", level).with_targets(whatever_the_level))
 }
 
 /// One JSON object a line, with Lambda's request id.

@@ -22,6 +22,12 @@ pub enum StoreError {
     /// A room's posts share a partition, and are coming faster than it takes them.
     #[error("{0} was throttled")]
     Throttled(&'static str),
+    /// No fault: the write was refused.
+    #[error("{0} already names something else here")]
+    IdTaken(String),
+    /// CloudFormation does not wait for DynamoDB to fill a new index.
+    #[error("the table's index is still being built; try again in a few minutes")]
+    IndexNotReady,
     #[error("an item does not have the expected format")]
     Format(#[source] BoxError),
     /// An update is rolling out, and a later try will come to a function that can read it.
@@ -45,7 +51,7 @@ pub enum StopReason {
 impl StoreError {
     /// Whether the same request may well succeed later.
     pub fn is_transient(&self) -> bool {
-        !matches!(self, Self::Format(_) | Self::Call { stop: StopReason::Permanent, .. })
+        !matches!(self, Self::Format(_) | Self::IdTaken(_) | Self::Call { stop: StopReason::Permanent, .. })
     }
 
     pub(crate) fn format(error: impl Into<BoxError>) -> Self {

@@ -17,7 +17,7 @@ pub use queue_name::QueueName;
 pub use retry::CALL_TIMEOUT;
 pub use secret::SecretSource;
 pub use table::{
-    Acceptance, Admission, Backlog, CountResult, Image, Import, ItemKey, JobItems, MemberItems, Members,
-    Order, Page, Pages, PermanentFailure, PostRange, Published, RateScope, RequestRecord, Restoration,
-    StoredWork, Table, TextCursor,
+    Acceptance, Admission, Backlog, CountResult, Image, Import, Indexed, ItemKey, JobItems, MemberItems,
+    Members, Migration, Order, Page, Pages, PermanentFailure, PostRange, Published, RateScope, RequestRecord,
+    Restoration, Source, Span, StoredWork, Table, TextCursor,
 };

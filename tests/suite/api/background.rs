@@ -20,7 +20,7 @@ async fn work_with_a_crash(world: &World, operation: &'static str) {
     assert!(!world.work_in_background().await);
     world.tap.mend();
     assert!(world.work_in_background().await);
-    assert!(!json!(world.stack.items().await).to_string().contains("work#"));
+    assert!(!json!(world.stack.items().await).to_string().contains("work##pending"));
 }
 
 #[tokio::test]
@@ -34,12 +34,15 @@ async fn a_long_resend_goes_on_in_the_background() {
     let hook = world.endpoint("hook").await;
     let answer =
         world.api(&format!("POST {}/resend", hook.path), json!({"since": "2000-01-01"})).await.json_of(202);
-    assert_eq!(answer, json!({"queued": 100, "finished": false}));
+    assert_eq!([&answer["queued"], &answer["finished"]], [&json!(100), &json!(false)]);
     work_with_a_crash(&world, "PutItem").await;
     world.settle().await;
     let mut arrived = hook.take_data();
     arrived.sort_by_key(Value::as_u64);
     assert_eq!(arrived, Vec::from_iter(0..130));
+
+    let report = world.api_get(&format!("/work/{}", answer["id"].as_str().unwrap())).await;
+    assert_eq!([&report["queued"], &report["finished"]], [&json!(130), &json!(true)]);
 }
 
 #[tokio::test]
@@ -47,7 +50,7 @@ async fn all_work_is_in_one_partition_and_what_a_batch_has_no_time_for_comes_aga
     let world = World::new().await;
     for room in ["acme", "other"] {
         let room = world.stack.ops.create_room(&room.parse().unwrap(), &Default::default()).await.unwrap();
-        world.stack.ops.hand_over(&room.name, Some(Work::Tasks)).await.unwrap();
+        world.stack.ops.hand_over(world.stack.ops.plan(Some(&room.name), Work::Tasks)).await.unwrap();
     }
     let partitions = async || {
         let items = world.stack.items().await;
@@ -58,9 +61,9 @@ async fn all_work_is_in_one_partition_and_what_a_batch_has_no_time_for_comes_aga
     assert_eq!(partitions().await, ["work##pending"; 2]);
 
     let latch = Latch::default();
-    world.tap.hold_up(|call| call.operation == "DeleteItem", &latch);
+    world.tap.hold_up(|call| call.operation == "TransactWriteItems", &latch);
     let use_up_the_time = async {
-        until("the first to end", async || world.tap.count(Function::Api, "DeleteItem") > 0).await;
+        until("the first to end", async || world.tap.count(Function::Api, "TransactWriteItems") > 0).await;
         world.clock.advance(seconds(14));
         latch.open();
     };
@@ -79,7 +82,7 @@ async fn a_replay_in_a_large_room_goes_on_in_the_background() {
     let answer =
         world.api(&format!("POST /rooms/feedback/posts/{post}/replay"), Value::Null).await.json_of(202);
     assert_eq!((answer["queued"].as_array().unwrap().len(), &answer["finished"]), (1_000, &json!(false)));
-    work_with_a_crash(&world, "DeleteItem").await;
+    work_with_a_crash(&world, "SendMessageBatch").await;
     let mut queued: Vec<_> =
         world.take_jobs().await.into_iter().flat_map(|job| job.members).map(|member| member.key).collect();
     queued.sort();
@@ -114,7 +117,9 @@ async fn a_deleted_room_is_gone_at_once_its_jobs_end_quietly_and_what_it_stored_
     work_with_a_crash(&world, "TransactWriteItems").await;
     let mut left = world.stack.items().await;
     left.retain(|item| {
-        !["tokens", "rate#"].iter().any(|other| item["pk"]["S"].as_str().unwrap().starts_with(other))
+        !["tokens", "used##tokens", "rate#", "work##reports", "work##settings"]
+            .iter()
+            .any(|other| item["pk"]["S"].as_str().unwrap().starts_with(other))
     });
     assert_eq!((left, hook.take_requests().len()), (Vec::new(), 0));
     assert_eq!(world.api("POST /rooms", json!({"room": "feedback"})).await.json_of(201)["members"], 0);

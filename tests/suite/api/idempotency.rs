@@ -42,6 +42,9 @@ async fn a_repeat_of_any_post_gets_the_first_answer_and_does_nothing_more() {
         (format!("{}/secret/rotate", hook.path), json!({})),
         (format!("{}/test", hook.path), json!({})),
         (format!("{}/resend", hook.path), json!({"since": "1h"})),
+        ("/rooms/feedback/resend".to_owned(), json!({"since": "1h"})),
+        ("/resend".to_owned(), json!({"since": "1h"})),
+        ("/event-types".to_owned(), json!({"openapi": "3.1.0", "webhooks": {"a": {"post": {}}}})),
         (format!("/rooms/feedback/posts/{}/replay", event.unwrap()), json!({})),
     ];
     let paths = world.api_get("/openapi.json").await["paths"].take();

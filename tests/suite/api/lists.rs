@@ -78,7 +78,8 @@ async fn a_page_of_members_or_of_deliveries_reads_a_bounded_part_of_a_large_room
     assert_eq!((field(&deliveries, "url"), &deliveries[0]["id"]), (expected.clone(), &json!(hook.id)));
     assert_eq!(field(&world.api_list("/rooms/feedback/members?limit=200").await, "url")[..1_301], expected);
 
-    for (path, most_items) in [(path.as_str(), 16), ("/rooms/feedback/members?limit=10", 10)] {
+    // Records, and a page each of the members that were removed and of the deliveries that are tracked.
+    for (path, most_items) in [(path.as_str(), 16 + 2 * 171), ("/rooms/feedback/members?limit=10", 10)] {
         let before = world.tap.calls().len();
         world.api_get(path).await;
         let read: u64 =

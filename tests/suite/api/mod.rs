@@ -95,7 +95,7 @@ async fn a_post_is_hidden_replayed_and_deleted_and_is_then_not_sent_on() {
     assert!(!world.get("text/html").await.body.contains("oops"));
     assert_eq!(
         world.api(&format!("POST {text}/replay"), Value::Null).await.json_of(202),
-        json!({"queued": [hook.id], "finished": true})
+        json!({"queued": [hook.id], "finished": true, "work": null})
     );
     world.settle().await;
     let delivery = world.api_get(&format!("{text}/deliveries")).await["items"][0].take();
@@ -166,7 +166,7 @@ async fn a_bad_request_is_refused_by_name_and_nothing_is_stored() {
         (add, json!({"url": good, "headers": {"Webhook-Id": "1"}}), 400, "`headers`: the header webhook-id"),
         (add, json!({"url": good, "author": true}), 400, "only a Posta member"),
         (&patch, json!({"paused": true, "url": "https://[::1]"}), 400, "private address"),
-        (&patch, json!({"secret": "x"}), 400, "unknown field `secret`"),
+        (&patch, json!({"secret": "x"}), 400, "`secret` is changed by rotating it"),
         (&rotate, json!({"overlap": 0}), 400, "unknown field `overlap`"),
         (&rotate, json!({"overlap_seconds": u64::MAX}), 400, "30 days"),
         (&format!("POST {}/resend", hook.path), json!({"since": "yesterday-ish"}), 400, "`since`"),
@@ -178,7 +178,7 @@ async fn a_bad_request_is_refused_by_name_and_nothing_is_stored() {
         ("GET /rooms?cursor=abc", Value::Null, 400, "`cursor` is malformed"),
         ("GET /rooms/feedback/members?state=gone", Value::Null, 400, "state"),
         ("GET /rooms/feedback/posts?type=a..b", Value::Null, 400, "`type`"),
-        ("GET /rooms/feedback/members/7", Value::Null, 404, "a member's id"),
+        ("GET /rooms/feedback/members/7", Value::Null, 404, "that id or external id"),
         ("GET /rooms/%ff", Value::Null, 404, "UTF-8"),
         ("GET /room", Value::Null, 404, "no such route"),
         ("PUT /rooms", Value::Null, 405, "method"),

@@ -1,6 +1,6 @@
 //! What AWS does and the engines do not. Faults are HTTP answers, so the SDK's own error types come of them.
 
-use aws_smithy_runtime_api::client::http::SharedHttpConnector;
+use aws_smithy_runtime_api::client::http::{HttpConnector, SharedHttpConnector};
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use postroom_stack::call_buffered;
@@ -24,6 +24,8 @@ pub enum AwsFault {
     ShortPage,
     /// A query finds nothing and says that there is more.
     EmptyPage,
+    /// A query of an index that has just been added.
+    Backfilling,
 }
 
 pub const THROTTLED: AwsFault = AwsFault::Error(400, "ThrottlingException");
@@ -67,13 +69,24 @@ impl AwsFault {
                 answer["UnprocessedKeys"] = unprocessed;
                 Ok(respond(200, &answer))
             }
+            Self::Backfilling if body.get("IndexName").is_none() => http.call(request).await,
+            Self::Backfilling => {
+                let kind = "com.amazon.coral.validate#ValidationException";
+                let message = "Cannot read from backfilling global secondary index: Lists";
+                Ok(respond(400, &json!({"__type": kind, "message": message})))
+            }
             Self::ShortPage => {
                 body["Limit"] = 1.into();
                 Ok(respond(200, &forward(request, &body, http).await?))
             }
             Self::EmptyPage => {
                 let first = if body["ScanIndexForward"] == false { "~" } else { "!" };
-                let before_all = json!({"pk": body["ExpressionAttributeValues"][":pk"], "sk": {"S": first}});
+                let values = &body["ExpressionAttributeValues"];
+                let mut before_all = json!({"pk": values[":pk"], "sk": {"S": first}});
+                if body.get("IndexName").is_some() {
+                    before_all["ipk"] = values[":pk"].clone();
+                    before_all["isk"] = values[if first == "~" { ":last" } else { ":first" }].clone();
+                }
                 let cursor = body.get("ExclusiveStartKey").unwrap_or(&before_all);
                 Ok(respond(200, &json!({"Items": [], "Count": 0, "LastEvaluatedKey": cursor})))
             }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use postroom_runtime::logs;
 use postroom_runtime::metrics::{Metric, Metrics};
 use postroom_runtime::settings::Settings;
+use serde_json::Value;
 
 #[derive(Debug, Default)]
 pub struct RecordedMetrics(Mutex<BTreeMap<Metric, usize>>);
@@ -61,4 +62,15 @@ pub fn capture_logs() {
 
 pub fn logs() -> String {
     LOG.with_borrow(|log| log.clone().unwrap_or_default())
+}
+
+/// The fields of each line of the audit trail.
+pub fn audit_trail() -> Vec<Value> {
+    let fields = ["token", "link", "operation", "room", "object", "status"];
+    let lines = Vec::from_iter(logs().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+
+    let audited = lines.iter().filter(|line| line["message"] == "audit");
+    audited
+        .map(|line| fields.into_iter().filter_map(|name| Some((name, line.get(name)?.clone()))).collect())
+        .collect()
 }

@@ -111,7 +111,8 @@ pub fn needed(call: &Call) -> Vec<(Permission, Option<&str>)> {
 }
 
 fn table_of(body: &Value) -> String {
-    if body.get("IndexName").is_some() { "an index" } else { "Table.Arn" }.to_owned()
+    let index = body["IndexName"].as_str();
+    index.map_or("Table.Arn".to_owned(), |index| format!("${{Table.Arn}}/index/{index}"))
 }
 
 fn partition_of(body: &Value) -> Option<&str> {

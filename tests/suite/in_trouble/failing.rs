@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use postroom_core::delivery::outcome::Outcome;
+use postroom_core::room::settings::RoomSettings;
 use postroom_core::time::{DAY, MINUTE};
 use postroom_ops::members::details::MemberKind;
-use postroom_ops::room_settings::RoomSettings;
 use postroom_outbound::posta::POST_TIMEOUT;
 use postroom_outbound::webhook::WEBHOOK_TIMEOUT;
 

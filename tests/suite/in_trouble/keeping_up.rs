@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use postroom_core::delivery::outcome::Outcome;
+use postroom_core::member_state::State;
+use postroom_core::room::settings::RoomSettings;
 use postroom_core::time::MINUTE;
 use postroom_ops::members::change::MemberChange;
-use postroom_ops::members::details::{MemberKind, State};
-use postroom_ops::room_settings::RoomSettings;
+use postroom_ops::members::details::MemberKind;
 use postroom_runtime::metrics::Metric;
 
 use super::{Call, KINDS, MEMBER, Rig, after, alone, delivered, millis};

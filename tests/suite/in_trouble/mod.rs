@@ -11,8 +11,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use postroom_core::delivery::outcome::Fault;
+use postroom_core::room::settings::RoomSettings;
 use postroom_ops::members::details::MemberKind;
-use postroom_ops::room_settings::RoomSettings;
 
 use self::rig::{Call, Rig};
 use crate::harness::gate::Delayed;

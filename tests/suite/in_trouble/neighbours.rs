@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use postroom_core::room::settings::RoomSettings;
 use postroom_core::time::MINUTE;
 use postroom_ops::members::details::MemberKind;
-use postroom_ops::room_settings::RoomSettings;
 
 use super::{Call, KINDS, Rig, after, delivered, hang, millis, on_one_host};
 use crate::harness::gate::Delayed;

@@ -15,13 +15,14 @@ use postroom_core::member::Member;
 use postroom_core::member_key::MemberKey;
 use postroom_core::post::{Post, PostRef};
 use postroom_core::publication::Publication;
+use postroom_core::room::settings::RoomSettings;
 use postroom_core::room::{Access, Room};
 use postroom_core::time::Timestamp;
 use postroom_deliver::Deliver;
 use postroom_fanout::Fanout;
+use postroom_ops::members::change::NewPosta;
 use postroom_ops::members::change::{MemberChange, NewWebhook};
 use postroom_ops::members::details::{MemberDetails, MemberKind};
-use postroom_ops::room_settings::RoomSettings;
 use postroom_runtime::clock::Clock;
 use postroom_stack::engines::DynamoDb;
 use postroom_stack::lambda::{Invoker, QueueTrigger};
@@ -140,7 +141,9 @@ impl Rig {
         for url in urls.iter().map(ToString::to_string) {
             let ops = &self.stack.ops;
             let added = match self.kind {
-                MemberKind::Posta => self.engines.block_on(ops.add_posta(room, &url, false, None)),
+                MemberKind::Posta => self
+                    .engines
+                    .block_on(ops.add_posta(room, NewPosta { url: url.clone(), ..NewPosta::default() })),
                 MemberKind::Webhook => self.engines.block_on(
                     ops.add_webhook(room, NewWebhook { url: url.clone(), ..NewWebhook::default() }),
                 ),

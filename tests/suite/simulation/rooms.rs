@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use postroom_core::room::Room;
+use postroom_core::room::settings::{Notices, RoomSettings};
 use postroom_core::url::ParticipantUrl;
-use postroom_ops::room_settings::RoomSettings;
 
 use super::members::SimulatedMembers;
 use super::model::Model;
@@ -30,7 +30,7 @@ impl SimulatedRoom {
             let holds: &[&str] = if index == 0 { &["default", "default", "2h"] } else { &["2h", "40m"] };
             let settings = RoomSettings {
                 access: Some("open".parse().unwrap()),
-                notices: Some("ops".parse().unwrap()),
+                notices: Some(Notices(Some("ops".parse().unwrap()))),
                 hold: Some(rng.choice(holds).unwrap().parse().unwrap()),
                 grace: Some(rng.choice(["default", "off", "10m"]).unwrap().parse().unwrap()),
                 ..RoomSettings::default()

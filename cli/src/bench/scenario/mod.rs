@@ -14,6 +14,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use postroom_core::rate_limit::RateLimit;
 use postroom_core::room::Room;
 use postroom_core::task::Task;
+use postroom_ops::members::change::NewPosta;
 use postroom_ops::members::change::NewWebhook;
 use postroom_outbound::SystemResolver;
 use postroom_runtime::metrics::NoMetrics;
@@ -173,7 +174,9 @@ impl Scenario {
         rate_limit: Option<RateLimit>,
     ) -> Result<()> {
         match self.kind {
-            Kind::Posta => stack.ops.add_posta(room, &url, false, rate_limit).await?,
+            Kind::Posta => {
+                stack.ops.add_posta(room, NewPosta { url, rate_limit, ..NewPosta::default() }).await?
+            }
             Kind::Webhook => {
                 stack.ops.add_webhook(room, NewWebhook { url, rate_limit, ..NewWebhook::default() }).await?
             }

@@ -6,7 +6,7 @@ mod webhooks;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use postroom_ops::members::details::State;
+use postroom_core::member_state::State;
 
 use self::stack::{DemoMember, DemoStack};
 use crate::output::say;

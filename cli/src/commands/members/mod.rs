@@ -1,28 +1,36 @@
 //! `postroom members`
 
 mod endpoint;
+mod lists;
 mod print;
 
 use anyhow::{Context, Result, bail};
 use clap::Subcommand;
 use postroom_core::room;
 use postroom_core::time::Timestamp;
-use postroom_core::work::Which;
+
 use postroom_ops::members::restore::CatchUp;
 use postroom_runtime::shutdown;
 
-use self::endpoint::{Add, RotateSecret, Update};
+use self::endpoint::{Add, Put, RotateSecret, Test, Update};
 use crate::args::{MemberArg, RoomArg, past_time};
+use crate::commands::resend::SelectionFlags;
 use crate::hints::RUN_IT_AGAIN;
+use crate::labels::hide_external_id;
 use crate::operator::{Intent, Operator};
-use crate::output::{self, ProgressBars, count};
+use crate::output::{self, ProgressBars};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Add a webhook member and print its secret, or add a Posta member
     Add(Add),
-    /// List a room's members, and who is failing, held or paused
-    List { room: RoomArg },
+    /// Change the member that has this external id, or else add a webhook member with it
+    #[command(mut_args(hide_external_id))]
+    Put(Put),
+    /// List a room's members with their states, or those of all rooms that are not active
+    List(lists::List),
+    /// List a member's posts, newest first, with their attempts
+    Deliveries(lists::Deliveries),
     /// Show one member: its state, its recent posts, and its removals and leaves
     Show(MemberArg),
     /// Change a webhook member's URL, filter or headers, or make a Posta member an author
@@ -32,18 +40,21 @@ pub enum Command {
     /// Give a webhook member a new secret
     RotateSecret(RotateSecret),
     /// Send a webhook member a test event, and show its answer
-    Test(MemberArg),
+    Test(Test),
     /// Let a member's posts wait instead of sending them
     Pause(MemberArg),
     /// Send a paused or held member what waits for it, now
     Resume(MemberArg),
-    /// Send a member every post since a time, whether it had them or not
+    /// Send a member nothing, and let nothing wait for it
+    Disable(MemberArg),
+    /// Send a disabled member the posts from now on
+    Enable(MemberArg),
+    /// Send a member the posts of a time again
     Resend {
         #[command(flatten)]
         member: MemberArg,
-        /// A time such as 2027-01-04T09:30:00Z, a date, or how long ago, such as 2h
-        #[arg(long, value_name = "TIME", value_parser = past_time)]
-        since: Timestamp,
+        #[command(flatten)]
+        posts: SelectionFlags,
     },
     /// Remove a member; a Posta member may join again by posting
     Remove(MemberArg),
@@ -52,7 +63,7 @@ pub enum Command {
     /// Undo automatic removals, never a leave or a ban
     Restore {
         room: RoomArg,
-        /// The member's id or URL
+        /// The member's id, external id or URL
         #[arg(required_unless_present = "since")]
         member: Option<String>,
         /// Restore everyone removed since a time, a date, or how long ago, such as 2h
@@ -70,9 +81,7 @@ pub enum Command {
 impl Command {
     pub fn intent(&self) -> Intent {
         match self {
-            Self::List { .. } | Self::Show(_) | Self::Secret(_) | Self::Test(_) | Self::Removed { .. } => {
-                Intent::Read
-            }
+            Self::List(_) | Self::Secret(_) | Self::Removed { .. } => Intent::Read,
             _ => Intent::Write,
         }
     }
@@ -85,10 +94,20 @@ impl Command {
             Self::Secret(member) => endpoint::show_secret(&member, operator).await,
             Self::RotateSecret(rotate) => rotate.run(operator).await,
             Self::Test(member) => endpoint::test(&member, operator).await,
-            Self::List { room } => {
-                let members =
-                    ops.list_members(&operator.room(&room).await?, &ProgressBars::default()).await?;
-                out.list(&members, "No members.")
+            Self::Put(put) => put.run(operator).await,
+            Self::List(list) => list.run(operator).await,
+            Self::Deliveries(deliveries) => deliveries.run(operator).await,
+            Self::Disable(member) => {
+                let (room, key) = operator.member(&member).await?;
+                let sentence = format!("Disabled {key}. It gets no posts, and none wait for it.");
+                out.done(&ops.disable_member(&room, &key).await?, &sentence)
+            }
+            Self::Enable(member) => {
+                let (room, key) = operator.member(&member).await?;
+                out.done(
+                    &ops.enable_member(&room, &key).await?,
+                    &format!("Enabled {key}. It gets the posts from now on."),
+                )
             }
             Self::Show(member) => {
                 let (room, key) = operator.member(&member).await?;
@@ -111,14 +130,7 @@ impl Command {
                 };
                 out.done(&ops.resume_member(&room, &key).await?, &format!("Resumed {key}. {next}"))
             }
-            Self::Resend { member, since } => {
-                let (room, key) = operator.member(&member).await?;
-                let resent = ops.resend(&room, &key, since, Which::All, &ProgressBars::default()).await?;
-                out.done(
-                    &resent,
-                    &format!("Queued {} since {since} for {key}.", count(resent.queued, "post")),
-                )
-            }
+            Self::Resend { member, posts } => posts.send_to_member(&member, operator).await,
             Self::Remove(member) => {
                 let (room, key) = operator.member(&member).await?;
                 out.confirm(&format!("Remove {key} from {}?", room.name))?;

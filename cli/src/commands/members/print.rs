@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use postroom_core::ids::WebhookId;
+use postroom_ops::history::of_member::MemberPost;
 use postroom_ops::members::details::{MemberDetails, MemberKind, RemovalDetails};
-use postroom_ops::members::report::{DepartureDetails, MemberReport, RecentPost};
+use postroom_ops::members::in_state::MemberOfRoom;
+use postroom_ops::members::report::{DepartureDetails, MemberReport};
 use postroom_ops::members::restore::RestoreResult;
 
 use crate::commands::deliveries::story;
+use crate::labels;
 use crate::output::{self, Row, count, say};
 
 impl Row for MemberDetails {
@@ -29,6 +32,24 @@ impl Row for MemberDetails {
             } else {
                 String::new()
             },
+        ]
+    }
+}
+
+impl Row for MemberOfRoom {
+    const HEADINGS: &'static [&'static str] = &["ROOM", "MEMBER", "URL", "STATE", "SINCE", "WAITING", "WHY"];
+
+    fn cells(&self) -> Vec<String> {
+        let member = &self.member;
+        let id = if member.kind == MemberKind::Webhook { member.id.clone() } else { String::new() };
+        vec![
+            self.room_external_id.clone().unwrap_or_else(|| self.room.to_string()),
+            member.external_id.clone().unwrap_or(id),
+            member.url.clone(),
+            member.state.to_string(),
+            member.since.clone().unwrap_or_default(),
+            if member.waiting > 0 { waiting(member) } else { String::new() },
+            member.why.clone().unwrap_or_default(),
         ]
     }
 }
@@ -58,11 +79,16 @@ impl Row for RestoreResult {
     }
 }
 
-impl Row for RecentPost {
+impl Row for MemberPost {
     const HEADINGS: &'static [&'static str] = &["POST", "RECEIVED", "OUTCOME", "ATTEMPTS"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.id.clone(), self.received_at.clone(), self.outcome.to_owned(), story(&self.attempts)]
+        vec![
+            self.id.clone(),
+            self.received_at.clone(),
+            self.progress.outcome.to_owned(),
+            story(&self.progress),
+        ]
     }
 }
 
@@ -86,6 +112,11 @@ pub fn report(
         ("Id", Some(details.id)),
         ("Name", name),
         ("Types", Some(details.types.join(", ")).filter(|types| !types.is_empty())),
+        ("Channels", Some(details.channels.join(", ")).filter(|channels| !channels.is_empty())),
+        (
+            "Old secrets sign until",
+            Some(details.old_secrets_until.join(", ")).filter(|times| !times.is_empty()),
+        ),
         ("Own headers", (details.header_count > 0).then_some(headers)),
         ("Author", details.author.then(|| "yes".to_owned())),
         ("Rate limit", details.rate_limit.map(|limit| format!("{limit} a second"))),
@@ -96,7 +127,11 @@ pub fn report(
         ("Last answer", last_answer),
         ("Next probe", next_probe),
     ];
-    output::facts(facts)?;
+    output::facts(facts.into_iter().chain(labels::facts(
+        details.external_id,
+        details.description,
+        &details.metadata,
+    )))?;
     if !posts.is_empty() {
         say("")?;
         output::table(&posts)?;

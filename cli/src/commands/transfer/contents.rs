@@ -15,6 +15,8 @@ pub struct Contents {
     /// Only a backup has one.
     pub stack_id: Option<String>,
     pub tokens: Vec<Token>,
+    /// The catalogue's types, and the portal's settings.
+    pub of_stack: Vec<Entry>,
     pub rooms: Vec<ImportedRoom>,
     /// The webhook members that are new here, and whose secret the file does not have.
     pub without_secret: usize,
@@ -32,6 +34,9 @@ impl Contents {
             match (entry, &open_room) {
                 (Entry::Stack { id }, None) if contents.lines == 0 => contents.stack_id = Some(id),
                 (Entry::Token(token), None) if is_backup && !has_ended => contents.tokens.push(token),
+                (entry @ (Entry::EventType(_) | Entry::Portal(_)), None) if is_backup && !has_ended => {
+                    contents.of_stack.push(entry);
+                }
                 (Entry::Room(_), _) if !is_backup && !names.is_empty() => bail!("the file has two rooms"),
                 (Entry::Room(room), None) if !has_ended && names.insert(room.name.clone()) => {
                     open_room = Some(room.name.clone());

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use postroom_core::ids::RoomName;
+use postroom_core::room::RoomRef;
 use postroom_ops::Error;
 use postroom_ops::transfer::{Departed, Entry, Imported, ImportedRoom};
 use serde::Serialize;
@@ -36,7 +37,7 @@ pub struct Restore {
     file: PathBuf,
     /// Only this room, and its own tokens; it can be given several times
     #[arg(long = "room", value_name = "ROOM")]
-    rooms: Vec<RoomName>,
+    rooms: Vec<RoomRef>,
     #[command(flatten)]
     choices: Choices,
 }
@@ -102,6 +103,10 @@ impl Restore {
 
         let restore = async {
             let imported = self.choices.store(&mut file, &contents, operator).await?;
+            for entry in &contents.of_stack {
+                ops.import_of_stack(entry).await?;
+            }
+
             let mut tokens = 0;
             for token in &contents.tokens {
                 tokens += usize::from(ops.import_token(token).await?);
@@ -119,18 +124,22 @@ impl Restore {
     }
 
     fn choose_rooms(&self, contents: &mut Contents) -> Result<()> {
-        for name in &self.rooms {
-            ensure!(
-                contents.rooms.iter().any(|room| room.name == *name),
-                "the backup has no room named {name}"
-            );
+        if self.rooms.is_empty() {
+            return Ok(());
         }
-        if !self.rooms.is_empty() {
-            contents.rooms.retain(|room| self.rooms.contains(&room.name));
-            contents
-                .tokens
-                .retain(|token| token.room.as_ref().is_some_and(|room| self.rooms.contains(&room.name)));
+
+        let mut chosen = Vec::new();
+        for typed in &self.rooms {
+            let by_id = contents.rooms.iter().find(|room| room.external_id() == Some(typed.as_external_id()));
+            let by_name = || contents.rooms.iter().find(|room| typed.as_name().as_ref() == Some(&room.name));
+            let room =
+                by_id.or_else(by_name).with_context(|| format!("the backup has no room named {typed}"))?;
+            chosen.push(room.name.clone());
         }
+
+        contents.of_stack.clear();
+        contents.rooms.retain(|room| chosen.contains(&room.name));
+        contents.tokens.retain(|token| token.room.as_ref().is_some_and(|room| chosen.contains(&room.name)));
         Ok(())
     }
 }

@@ -57,7 +57,7 @@ impl Export {
     pub async fn run(self, operator: &Operator) -> Result<()> {
         let secrets = if self.with_secrets { Secrets::Included } else { Secrets::LeftOut };
         let ops = self.source.open(operator);
-        let room = ops.room(operator.room_name(&self.room)?).await?;
+        let room = ops.find_room(operator.room_name(&self.room)?).await?;
         if self.with_secrets {
             keep_output_private()?;
         }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use postroom_core::delivery::outcome::{Fault, Reason};
 use postroom_core::delivery::removal::RemovalCause;
 use postroom_gateway::html::to_the_minute;
+use postroom_ops::history::counts::Outstanding;
 use postroom_ops::members::details::{Condition, MemberDetails};
 
-use super::page::events;
+use super::page::{at_least, events, sentence};
 
 pub struct Advice {
     /// A colour of the style sheet.
@@ -20,7 +21,7 @@ pub struct Advice {
 const GONE_REMEDY: &str = "Check that the URL’s path exists, and takes POST requests.";
 
 impl Advice {
-    pub fn of(member: &MemberDetails) -> Self {
+    pub fn of(member: &MemberDetails, outstanding: &Outstanding) -> Self {
         let (tone, label, what, remedy) = match &member.condition {
             Condition::Active => {
                 ("good", "Active", "Events are sent as they come.".to_owned(), String::new())
@@ -28,12 +29,9 @@ impl Advice {
             Condition::Counted => {
                 ("warn", "Failing", "It says that it does not exist.".to_owned(), GONE_REMEDY.to_owned())
             }
-            Condition::Failing(last) => (
-                "warn",
-                "Failing",
-                format!("{} The event is tried again.", what_happened(*last)),
-                remedy_for(*last).to_owned(),
-            ),
+            Condition::Failing(last) => {
+                ("warn", "Failing", what_happened(*last), remedy_for(*last).to_owned())
+            }
             Condition::Down { last, next_probe } => {
                 let next = next_probe
                     .map_or("with the next event".to_owned(), |at| format!("at {}", to_the_minute(at)));
@@ -73,6 +71,12 @@ impl Advice {
                 "The sender has paused all events. They are sent when that ends.".to_owned(),
                 String::new(),
             ),
+            Condition::Disabled => (
+                "calm",
+                "Disabled",
+                "The sender has disabled it. No event is sent to it, or kept for it.".to_owned(),
+                String::new(),
+            ),
             Condition::Removed(cause) => {
                 let (what, remedy) = match cause {
                     RemovalCause::Failures { last, .. } => (
@@ -95,11 +99,11 @@ impl Advice {
                 ("bad", "Removed", what, format!("{remedy} Then restore it, within 30 days of its removal."))
             }
         };
-        Self { tone, label, what: what + &counts(member), remedy }
+        Self { tone, label, what: what + &counts(member, outstanding), remedy }
     }
 }
 
-fn counts(member: &MemberDetails) -> String {
+fn counts(member: &MemberDetails, Outstanding { missed, waiting }: &Outstanding) -> String {
     let failures = match (member.consecutive_perm_failures, &member.condition) {
         (0, _) | (_, Condition::Removed(_)) => "",
         (1, _) => " It has answered 404 or 410 to one event. If that goes on, it is removed.",
@@ -107,14 +111,18 @@ fn counts(member: &MemberDetails) -> String {
     };
     let age =
         humantime::format_duration(Duration::from_secs(member.oldest_waiting_seconds.unwrap_or_default()));
-    match member.waiting {
-        0 => failures.to_owned(),
-        1 => format!("{failures} 1 event is waiting. It is {age} old."),
+    let waiting = match member.waiting {
+        0 if waiting.count == 0 || member.condition == Condition::Disabled => String::new(),
+        0 => format!(" {}", sentence(format!("{} will be tried again", at_least(waiting)))),
+        1 => format!(" 1 event is waiting. It is {age} old."),
         waiting => {
             let over = if member.more_are_waiting { "Over " } else { "" };
-            format!("{failures} {over}{} are waiting. The oldest is {age} old.", events(waiting))
+            format!(" {over}{} are waiting. The oldest is {age} old.", events(waiting))
         }
-    }
+    };
+    let missed =
+        if missed.count > 0 { format!(" It has missed {}.", at_least(missed)) } else { String::new() };
+    format!("{failures}{waiting}{missed}")
 }
 
 pub fn what_happened(reason: Reason) -> String {
@@ -129,7 +137,12 @@ pub fn what_happened(reason: Reason) -> String {
             Fault::AddressRefused => "Its host name leads to a private address, which is never called.",
         }
         .to_owned(),
-        other => format!("The last call failed: {other}."),
+        Reason::NoLongerMember => "It was not sent, because the endpoint had been removed.".to_owned(),
+        Reason::Disabled => "It was not sent, because the endpoint was disabled.".to_owned(),
+        Reason::Superseded => "This try was called off, because the event had been sent again.".to_owned(),
+        Reason::StillDown => "It was given up, because the endpoint had been down for too long.".to_owned(),
+        Reason::PostExpired => "It was not sent, because the event was no longer kept.".to_owned(),
+        _ => "It was not sent, through a fault of the sender.".to_owned(),
     }
 }
 

@@ -5,15 +5,18 @@ use axum::Router;
 use axum::response::Response;
 use axum::routing::get;
 use postroom_core::event_type::TypeFilter;
+use postroom_core::ids::digest;
 use postroom_core::rate_limit::RateLimit;
 use postroom_core::webhook::headers::{HeaderChange, OwnHeaders};
 use postroom_ops::members::change::{MemberChange, NewWebhook};
 use postroom_ops::members::details::MemberDetails;
 use postroom_ops::{Error, ErrorClass};
 
-use super::page::{Done, Frame, Mistake, STYLE, is_in, show};
-use super::visitor::{Fields, OfEndpoint, Visitor};
-use crate::error::Result;
+use super::banner::Done;
+use super::error::{Result, in_own_words};
+use super::fields::Fields;
+use super::page::{Frame, Mistake, is_in, show};
+use super::visitor::{OfEndpoint, Visitor};
 
 pub fn routes() -> Router {
     Router::new()
@@ -32,6 +35,36 @@ struct Typed {
     removed_headers: Vec<String>,
     rate_limit: String,
     secret: String,
+    /// The endpoint's [`version`] when the form was loaded.
+    version: String,
+}
+
+/// Of all that the form can change.
+fn version(member: &MemberDetails) -> String {
+    field_digests(&member.url, &member.types, member.rate_limit, &member.headers_digest).join(".")
+}
+
+fn field_digests(
+    url: &str,
+    types: &[String],
+    rate_limit: Option<impl ToString>,
+    headers: &str,
+) -> [String; 4] {
+    let rate_limit = rate_limit.map(|limit| limit.to_string()).unwrap_or_default();
+    [url, &types.join(" "), &rate_limit, headers].map(|field| digest([field]))
+}
+
+/// Whether somebody else has changed a field since the form was loaded. On a second try, the first may have.
+fn is_stale(typed: &Typed, member: &MemberDetails, is_second_try: bool) -> bool {
+    let stored = field_digests(&member.url, &member.types, member.rate_limit, &member.headers_digest);
+    let types = typed.filter().map(|filter| filter.patterns().to_vec()).unwrap_or_default();
+    let wanted =
+        field_digests(typed.url.trim(), &types, typed.rate_limit().ok().flatten(), &member.headers_digest);
+
+    let mut loaded = typed.version.split('.');
+    stored.iter().zip(&wanted).any(|(stored, wanted)| {
+        loaded.next() != Some(stored.as_str()) && !(is_second_try && stored == wanted)
+    })
 }
 
 #[derive(Template)]
@@ -42,13 +75,15 @@ struct Form<'a> {
     member: Option<&'a MemberDetails>,
     typed: Typed,
     choices: Vec<String>,
+    are_more_choices: bool,
     mistake: Option<Mistake>,
 }
 
 impl Typed {
     fn of(fields: &Fields) -> Self {
-        let [url, other_types, headers, rate_limit, secret] =
-            ["url", "other_types", "headers", "rate_limit", "secret"].map(|name| fields.get(name).to_owned());
+        let [url, other_types, headers, rate_limit, secret, version] =
+            ["url", "other_types", "headers", "rate_limit", "secret", "version"]
+                .map(|name| fields.get(name).to_owned());
         Self {
             url,
             types: fields.all("type").map(str::to_owned).collect(),
@@ -57,6 +92,17 @@ impl Typed {
             removed_headers: fields.all("remove_header").map(str::to_owned).collect(),
             rate_limit,
             secret,
+            version,
+        }
+    }
+
+    fn as_it_is(member: &MemberDetails) -> Self {
+        Self {
+            url: member.url.clone(),
+            types: member.types.clone(),
+            rate_limit: member.rate_limit.map(|limit| limit.to_string()).unwrap_or_default(),
+            version: version(member),
+            ..Self::default()
         }
     }
 
@@ -85,6 +131,7 @@ impl Typed {
             headers,
             rate_limit: self.rate_limit()?,
             secret: secret.map_err(|cause| Mistake::new("secret", cause))?,
+            ..NewWebhook::default()
         })
     }
 
@@ -107,12 +154,20 @@ async fn form(
     typed: Typed,
     mistake: Option<Mistake>,
 ) -> Result<Response> {
-    let seen = visitor.ops.seen_types(&visitor.room).await?;
+    visitor.require_full_access()?;
+    let offered = visitor.ops.type_choices(&visitor.room).await?;
     let mut choices: Vec<String> =
-        seen.iter().map(ToString::to_string).chain(typed.types.iter().cloned()).collect();
+        offered.types.iter().map(ToString::to_string).chain(typed.types.iter().cloned()).collect();
     choices.sort();
     choices.dedup();
-    let page = Form { frame: visitor.frame(), member, typed, choices, mistake };
+    let page = Form {
+        frame: visitor.frame.clone(),
+        member,
+        typed,
+        choices,
+        are_more_choices: offered.are_more,
+        mistake,
+    };
     Ok(show(&page, page.mistake.as_ref()))
 }
 
@@ -120,8 +175,11 @@ async fn form(
 fn mistake_of(error: Error) -> Result<Mistake> {
     let field = if matches!(error, Error::Request(_)) { "headers" } else { "url" };
     match error.class() {
-        ErrorClass::Invalid | ErrorClass::Conflict => Ok(Mistake::new(field, error)),
-        ErrorClass::NotFound | ErrorClass::Fault => Err(error.into()),
+        ErrorClass::Invalid | ErrorClass::Conflict => Ok(in_own_words(&error)
+            .map_or_else(|| Mistake::new(field, &error), |words| Mistake::new(field, words))),
+        ErrorClass::NotFound | ErrorClass::Forbidden | ErrorClass::NotReady | ErrorClass::Fault => {
+            Err(error.into())
+        }
     }
 }
 
@@ -131,7 +189,8 @@ async fn add(visitor: Visitor) -> Result<Response> {
         Err(mistake) => mistake,
         Ok(new) => match visitor.ops.add_endpoint_within(&visitor.room, visitor.max_endpoints, new).await {
             Ok(added) => {
-                return Ok(visitor.redirect(&format!("/members/{}/secret", added.member.id), Done::ADDED));
+                visitor.audit.of(&added.member.id);
+                return Ok(visitor.redirect(&format!("/members/{}/secret", added.member.id), Done::Added));
             }
             Err(error) => mistake_of(error)?,
         },
@@ -140,18 +199,21 @@ async fn add(visitor: Visitor) -> Result<Response> {
 }
 
 async fn edit(OfEndpoint(visitor, _, member): OfEndpoint) -> Result<Response> {
-    let rate_limit = member.rate_limit.map(|limit| limit.to_string()).unwrap_or_default();
-    let typed =
-        Typed { url: member.url.clone(), types: member.types.clone(), rate_limit, ..Typed::default() };
-    form(&visitor, Some(&member), typed, None).await
+    form(&visitor, Some(&member), Typed::as_it_is(&member), None).await
 }
 
 async fn save(OfEndpoint(visitor, key, member): OfEndpoint) -> Result<Response> {
     let typed = Typed::of(&visitor.fields);
+    if is_stale(&typed, &member, visitor.is_second_try) {
+        let cause = "the endpoint was changed after you opened this form, so nothing was saved. This is how it is now; make your change again";
+        let typed = Typed { headers: typed.headers, ..Typed::as_it_is(&member) };
+        return form(&visitor, Some(&member), typed, Some(Mistake::new("url", cause))).await;
+    }
+
     let mistake = match typed.change() {
         Err(mistake) => mistake,
         Ok(change) => match visitor.ops.update_member(&visitor.room, &key, change).await {
-            Ok(_) => return Ok(visitor.redirect(&format!("/members/{key}"), Done::SAVED)),
+            Ok(_) => return Ok(visitor.redirect(&format!("/members/{key}"), Done::Saved)),
             Err(error) => mistake_of(error)?,
         },
     };

@@ -3,157 +3,162 @@
 //! A link's key is checked here, and so is every form, before any page is chosen. A handler gets a room only as a
 //! [`visitor::Visitor`], and a member only as a [`visitor::OfEndpoint`], which is never a Posta member.
 
+mod admission;
 mod advice;
+mod banner;
+mod body;
+mod catalogue;
+mod chart;
+mod endpoint;
 mod endpoint_form;
 mod endpoints;
+mod error;
+mod event;
 mod events;
+mod fields;
+mod forms;
+mod look;
 mod page;
+mod secret;
 mod visitor;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::header::{CONTENT_SECURITY_POLICY, COOKIE, REFERRER_POLICY, SET_COOKIE};
-use axum::http::{HeaderMap, HeaderValue};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::http::HeaderValue;
+use axum::http::header::{CONTENT_SECURITY_POLICY, REFERRER_POLICY};
+use axum::middleware::from_fn;
+use axum::response::{IntoResponse, Response};
+use futures::future::join;
 use lambda_http::{Request, Service};
-use postroom_core::ids::digest;
+use parking_lot::Mutex;
 use postroom_core::portal::{PORTAL_PATH, PortalKey};
+use postroom_core::portal_settings::PortalSettings;
+use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use postroom_gateway::{ErrorKind, HttpError};
 use postroom_ops::Ops;
-use postroom_ops::portal::Visit;
 use postroom_outbound::HttpClient;
+use postroom_runtime::logs::Causes;
 use postroom_runtime::platform::Random;
 
-use self::page::{Frame, STYLE};
-use self::visitor::{Fields, Visitor};
-use crate::error::{ApiError, Result};
-
-const COOKIE_NAME: &str = "postroom_portal";
-
-const MAX_FORM_BYTES: usize = 64 * 1024;
+use self::admission::Admitted;
+use self::error::PortalError;
+use self::fields::Fields;
+pub use self::forms::form_too_large;
+use self::look::Look;
+use self::page::Frame;
+use self::visitor::Visitor;
+use crate::audit::{self, Actor, Audit};
 
 pub struct Portal {
     base_url: ParticipantUrl,
     random: Random,
     router: Router,
+    /// While the store fails, a page that says so must still be allowed in its frame.
+    last_settings: Mutex<PortalSettings>,
 }
 
 impl Portal {
     pub fn new(base_url: &ParticipantUrl, random: Random) -> Self {
-        let pages = [endpoints::routes(), endpoint_form::routes(), events::routes()]
+        let groups = [
+            endpoints::routes(),
+            endpoint::routes(),
+            endpoint_form::routes(),
+            secret::routes(),
+            events::routes(),
+            event::routes(),
+            catalogue::routes(),
+        ];
+        let missing = async || PortalError::new(ErrorKind::NotFound, "there is no such page");
+        let pages = groups
             .into_iter()
-            .fold(Router::new(), Router::merge);
-        let missing = async || ApiError::from(ErrorKind::NotFound.because("there is no such page"));
-        let router = Router::new()
-            .nest(&format!("{PORTAL_PATH}{{room}}"), pages.method_not_allowed_fallback(missing))
-            .fallback(missing);
-        Self { base_url: base_url.clone(), random, router }
+            .fold(Router::new(), Router::merge)
+            .route_layer(from_fn(forms::take_once))
+            .route_layer(from_fn(audit::note_route))
+            .method_not_allowed_fallback(missing);
+        let router = Router::new().nest(&format!("{PORTAL_PATH}{{room}}/{{visit}}"), pages).fallback(missing);
+        Self { base_url: base_url.clone(), random, router, last_settings: Mutex::default() }
     }
 
-    pub async fn serve(&self, mut request: Request, ops: Ops, client: Arc<dyn HttpClient>) -> Response {
+    pub fn last_settings(&self) -> PortalSettings {
+        self.last_settings.lock().clone()
+    }
+
+    /// Also returns the link's key, if that was good.
+    pub async fn serve(
+        &self,
+        mut request: Request,
+        ops: Ops,
+        client: Arc<dyn HttpClient>,
+        deadline: Timestamp,
+    ) -> (Response, Option<PortalKey>) {
         let query = Fields::parse(request.uri().query().unwrap_or_default().as_bytes());
-        let visitor = match self.admit(&request, &query, ops, client).await {
-            Ok(visitor) => visitor,
-            Err(refusal) => return refusal.into_response(),
+        let (admitted, ()) = join(admission::admit(&request, &query, &ops), self.read_settings(&ops)).await;
+        let admitted = match admitted {
+            Ok(admitted) => admitted,
+            Err(refusal) => return (refusal.into_response(), None),
         };
+        let settings = self.last_settings();
         if query.has("key") {
-            // The key goes from the address bar into a cookie.
-            return ([(SET_COOKIE, self.cookie(&visitor))], Redirect::to(&visitor.frame.root))
-                .into_response();
+            return (
+                admitted.enter(&self.base_url, request.headers(), &settings, ops.now()),
+                Some(admitted.key),
+            );
         }
-        let (method, room, token, frame) = (
-            request.method().clone(),
-            visitor.room.name.clone(),
-            visitor.key.link.clone(),
-            visitor.frame.clone(),
-        );
+
+        let root = admitted.root(&self.base_url);
+        let Admitted { visit, key, .. } = admitted;
+        let audit = request.extensions().get::<Audit>().cloned().unwrap_or_default();
+        audit.by(Actor::Link(key.link.clone()));
+        audit.in_room(&visit.room.name);
+
+        let frame = Frame::new(root, &visit, &key, Look::of(&settings), self.random.token());
+        let fields = if request.method().is_safe() { query } else { Fields::default() };
+        let ops = if visit.read_only { ops.without_secrets() } else { ops };
+        let visitor = Visitor {
+            ops,
+            client,
+            room: visit.room,
+            max_endpoints: visit.max_endpoints,
+            key: key.clone(),
+            fields,
+            form_id: String::new(),
+            is_second_try: false,
+            frame: frame.clone(),
+            audit,
+            deadline,
+        };
         request.extensions_mut().insert(visitor);
+
         let Ok(mut response) = self.router.clone().call(request).await;
-        if !method.is_safe() {
-            tracing::info!(%method, %room, %token, status = response.status().as_u16(), "portal request");
-        }
         response.extensions_mut().insert(frame);
-        response
+        (response, Some(key))
+    }
+
+    async fn read_settings(&self, ops: &Ops) {
+        match ops.portal_settings().await {
+            Ok(settings) => *self.last_settings.lock() = settings,
+            Err(error) => {
+                tracing::warn!(error = %Causes(&error), "the portal goes by its settings as they were last read")
+            }
+        }
     }
 
     /// Makes a page of any error, and adds the headers that every page has.
-    pub fn finish(mut response: Response) -> Response {
+    pub fn finish(mut response: Response, settings: &PortalSettings) -> Response {
+        let frame = response.extensions_mut().remove::<Frame>();
+        let look = frame.as_ref().map_or_else(|| Look::of(settings), |frame| frame.look.clone());
         if let Some(error) = response.extensions().get::<HttpError>() {
-            response = page::problem(error, response.extensions().get::<Frame>());
+            response = page::problem(error, &look, frame.as_ref());
         }
-        let policy = HeaderValue::from_static(&STYLE.policy);
+
+        let policy = HeaderValue::from_str(&look.style.policy)
+            .unwrap_or(HeaderValue::from_static("default-src 'none'; frame-ancestors 'none'"));
         response.headers_mut().extend([
             (CONTENT_SECURITY_POLICY, policy),
             (REFERRER_POLICY, HeaderValue::from_static("no-referrer")),
         ]);
         response
-    }
-
-    async fn admit(
-        &self,
-        request: &Request,
-        query: &Fields,
-        ops: Ops,
-        client: Arc<dyn HttpClient>,
-    ) -> Result<Visitor> {
-        let closed = || {
-            ApiError::from(
-                ErrorKind::Unauthorized.because("the link has expired, was withdrawn or is not whole"),
-            )
-        };
-        let name = request.uri().path().trim_start_matches(PORTAL_PATH).split('/').next().unwrap_or_default();
-        let key = if query.has("key") { Some(query.get("key")) } else { cookie_in(request.headers()) };
-        let key: PortalKey = key.and_then(|key| key.parse().ok()).ok_or_else(closed)?;
-        let Visit { room, max_endpoints } =
-            ops.open_portal(&name.parse().map_err(|_| closed())?, &key).await?.ok_or_else(closed)?;
-        let fields = if request.method().is_safe() { query.clone() } else { form_in(request, &key)? };
-        let root = format!("{}{PORTAL_PATH}{}", self.base_url.path(), room.name);
-        let frame = Frame::new(root, &room, &key, self.random.token());
-        // A double click sends the very same form twice.
-        let ops = match fields.has("page") {
-            true => ops.with_seed(&digest([request.uri().path().as_bytes(), request.body()])),
-            false => ops,
-        };
-        Ok(Visitor { ops, client, room, max_endpoints, key, fields, frame })
-    }
-
-    /// `Lax`, because the link is followed from another site.
-    fn cookie(&self, Visitor { key, frame, ops, .. }: &Visitor) -> String {
-        let (seconds, secure) = (
-            key.expires_at.since(ops.now()).as_secs() + 1,
-            if self.base_url.is_loopback() { "" } else { "; Secure" },
-        );
-        format!(
-            "{COOKIE_NAME}={}; Path={}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
-            key.expose(),
-            frame.root
-        )
-    }
-}
-
-fn cookie_in(headers: &HeaderMap) -> Option<&str> {
-    let cookies = headers.get_all(COOKIE).iter().filter_map(|all| std::str::from_utf8(all.as_bytes()).ok());
-    cookies
-        .flat_map(|all| all.split(';'))
-        .find_map(|cookie| cookie.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('='))
-}
-
-pub fn form_too_large() -> HttpError {
-    ErrorKind::TooLarge
-        .because(format!("the form holds more than {MAX_FORM_BYTES} bytes; go back and shorten it"))
-}
-
-fn form_in(request: &Request, key: &PortalKey) -> Result<Fields> {
-    if request.body().len() > MAX_FORM_BYTES {
-        return Err(form_too_large().into());
-    }
-    let fields = Fields::parse(request.body());
-    match key.accepts_form(fields.get("check")) {
-        true => Ok(fields),
-        false => Err(ErrorKind::Forbidden
-            .because("the form did not come from this visit, so nothing was changed; load its page again")
-            .into()),
     }
 }

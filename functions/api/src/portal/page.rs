@@ -1,19 +1,20 @@
 //! What is the same on every page, and the page for an error.
 
 use std::fmt::Display;
-use std::sync::LazyLock;
 
 use askama::Template;
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
+use postroom_core::delivery::tracking::DeliveryState;
 use postroom_core::portal::PortalKey;
-use postroom_core::room::Room;
 use postroom_core::text::one_line;
-use postroom_gateway::html::{Style, to_the_minute};
+use postroom_gateway::html::to_the_minute;
 use postroom_gateway::{ErrorKind, HttpError};
+use postroom_ops::history::counts::AtLeast;
+use postroom_ops::history::delivery::DeliveryProgress;
+use postroom_ops::portal::Visit;
 
-pub static STYLE: LazyLock<Style> =
-    LazyLock::new(|| Style::new(include_str!("../../templates/portal.css"), "'self'"));
+use super::look::Look;
 
 #[derive(Debug, Clone)]
 pub struct Frame {
@@ -25,45 +26,9 @@ pub struct Frame {
     pub check: String,
     /// Random, and in each form too, so that a form that is sent twice can be told from two forms.
     pub page_id: String,
-    pub done: Option<Done>,
-}
-
-/// A change that the next page tells of. A URL names it, so that no link can put words on a page.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Done(&'static str, pub &'static str);
-
-impl Done {
-    pub const ADDED: Self =
-        Self("added", "The endpoint is added, and gets each new event. Give it the secret below.");
-    pub const SAVED: Self = Self("saved", "The changes are saved.");
-    pub const PAUSED: Self = Self("paused", "The endpoint is paused.");
-    pub const RESUMED: Self =
-        Self("resumed", "Anything that waited is on its way. Load this page again to see how it went.");
-    pub const DELETED: Self = Self("deleted", "The endpoint is deleted.");
-    pub const ROTATED: Self = Self("rotated", "This is the new secret. Give it to your endpoint now.");
-    pub const RESTORED: Self = Self("restored", "The endpoint is restored.");
-    pub const QUEUED: Self = Self("queued", "It is queued. Load this page again to see how it went.");
-    pub const NONE_QUEUED: Self =
-        Self("none", "There have been no events for this endpoint since that time.");
-
-    pub fn named(name: &str) -> Option<Self> {
-        let all = [
-            Self::ADDED,
-            Self::SAVED,
-            Self::PAUSED,
-            Self::RESUMED,
-            Self::DELETED,
-            Self::ROTATED,
-            Self::RESTORED,
-            Self::QUEUED,
-            Self::NONE_QUEUED,
-        ];
-        all.into_iter().find(|done| done.name() == name)
-    }
-
-    pub fn name(self) -> &'static str {
-        self.0
-    }
+    pub banner: Option<&'static str>,
+    pub read_only: bool,
+    pub look: Look,
 }
 
 /// What is wrong with one field of a form.
@@ -88,18 +53,22 @@ pub fn is_in(mistake: &Option<Mistake>, field: &str) -> bool {
 struct Problem<'a> {
     heading: &'static str,
     explanation: String,
+    is_our_fault: bool,
     root: Option<&'a str>,
+    look: &'a Look,
 }
 
 impl Frame {
-    pub fn new(root: String, room: &Room, key: &PortalKey, page_id: String) -> Self {
+    pub fn new(root: String, visit: &Visit, key: &PortalKey, look: Look, page_id: String) -> Self {
         Self {
             root,
-            title: one_line(&room.title),
+            title: one_line(&visit.room.title),
             expires_at: to_the_minute(key.expires_at),
             check: key.form_check(),
             page_id,
-            done: None,
+            banner: None,
+            read_only: visit.read_only,
+            look,
         }
     }
 }
@@ -110,20 +79,32 @@ pub fn show(page: &impl Display, mistake: Option<&Mistake>) -> Response {
         .into_response()
 }
 
-pub fn problem(error: &HttpError, frame: Option<&Frame>) -> Response {
+pub fn problem(error: &HttpError, look: &Look, frame: Option<&Frame>) -> Response {
     let (heading, explanation) = match error.kind {
         ErrorKind::Unauthorized => (
             "This link no longer works",
-            "It has expired, was withdrawn or is not whole. Get a new one where you got this one. Your browser must accept this site’s cookie.".to_owned(),
+            "It has expired, was withdrawn or is not whole. Get a new one where you got this one. In a window of its own, your browser must accept this site’s cookie.".to_owned(),
         ),
         ErrorKind::NotFound => ("Not found", sentence(&error.message)),
-        ErrorKind::Internal | ErrorKind::Unavailable | ErrorKind::RateLimited => ("Something went wrong", "The fault is not yours. Try again in a moment.".to_owned()),
+        ErrorKind::Internal | ErrorKind::Unavailable | ErrorKind::RateLimited => ("Something went wrong", "The fault is not yours. Try again in a moment, by loading this page again. If you had sent a form, it may have been acted on already, and that does not do it twice.".to_owned()),
         _ => ("That did not work", sentence(&error.message)),
     };
     // A 401 would have to name a scheme of HTTP authentication, and a link is none.
     let status =
         if error.kind == ErrorKind::Unauthorized { StatusCode::FORBIDDEN } else { error.kind.status() };
-    (status, Html(Problem { heading, explanation, root: frame.map(|frame| frame.root.as_str()) }.to_string()))
+    (
+        status,
+        Html(
+            Problem {
+                heading,
+                explanation,
+                is_our_fault: status.is_server_error(),
+                look,
+                root: frame.map(|frame| frame.root.as_str()),
+            }
+            .to_string(),
+        ),
+    )
         .into_response()
 }
 
@@ -144,14 +125,22 @@ pub fn events(count: usize) -> String {
     format!("{count} event{}", if count == 1 { "" } else { "s" })
 }
 
+/// Such as `1 event`, or `over 1000 events`.
+pub fn at_least(number: &AtLeast) -> String {
+    format!("{}{}", if number.is_more { "over " } else { "" }, events(number.count))
+}
+
 /// A colour of the style sheet, and a word for a badge.
-pub fn outcome_badge(outcome: &str) -> (&'static str, &'static str) {
-    match outcome {
-        "delivered" => ("good", "Delivered"),
-        "retrying" => ("warn", "Retrying"),
-        "held" | "postponed" => ("calm", "Waiting"),
-        "gave-up" => ("bad", "Given up"),
-        "skipped" => ("calm", "Not sent"),
-        _ => ("bad", "Failed"),
+pub type Badge = (&'static str, &'static str);
+
+pub fn badge(progress: &DeliveryProgress) -> Badge {
+    match (progress.state, progress.outcome) {
+        (DeliveryState::Delivered, _) => ("good", "Delivered"),
+        (DeliveryState::Waiting, "retrying") => ("warn", "Retrying"),
+        (DeliveryState::Waiting, _) => ("calm", "Waiting"),
+        (DeliveryState::Cancelled, _) => ("calm", "Not sent"),
+        (DeliveryState::Failed, "gave-up") => ("bad", "Given up"),
+        (DeliveryState::Failed, "missed" | "skipped") => ("bad", "Missed"),
+        (DeliveryState::Failed, _) => ("bad", "Failed"),
     }
 }

@@ -8,14 +8,18 @@ use axum::response::{IntoResponse, Redirect, Response};
 use postroom_core::member_key::MemberKey;
 use postroom_core::portal::PortalKey;
 use postroom_core::room::Room;
+use postroom_core::time::Timestamp;
 use postroom_gateway::{ErrorKind, HttpError};
+use postroom_ops::Ops;
 use postroom_ops::members::details::MemberDetails;
-use postroom_ops::{Error, Ops};
 use postroom_outbound::HttpClient;
 
-use super::page::{Done, Frame};
-use crate::caller::segment;
-use crate::error::{ApiError, Result};
+use super::banner::{self, Done, Facts};
+use super::error::{PortalError, Result};
+use super::fields::Fields;
+use super::page::Frame;
+use crate::audit::Audit;
+use crate::caller::Segments;
 use crate::paging::{Pager, Paging};
 
 #[derive(Clone)]
@@ -27,84 +31,80 @@ pub struct Visitor {
     pub key: PortalKey,
     /// The form's, or for a GET the query's.
     pub fields: Fields,
+    /// The same each time that one form is sent. It is empty for a GET.
+    pub form_id: String,
+    /// The form has been sent before, and may be partly done.
+    pub is_second_try: bool,
     pub frame: Frame,
+    pub audit: Audit,
+    pub deadline: Timestamp,
 }
 
 /// A webhook member, or one that was removed and can be restored.
 pub struct OfEndpoint(pub Visitor, pub MemberKey, pub MemberDetails);
 
-#[derive(Debug, Clone, Default)]
-pub struct Fields(Vec<(String, String)>);
-
-impl Fields {
-    pub fn parse(encoded: &[u8]) -> Self {
-        Self(url::form_urlencoded::parse(encoded).into_owned().collect())
-    }
-
-    pub fn all<'a>(&'a self, name: &'static str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(move |(field, _)| field == name).map(|(_, value)| value.as_str())
-    }
-
-    /// Empty if it is absent.
-    pub fn get(&self, name: &'static str) -> &str {
-        self.all(name).next().unwrap_or_default()
-    }
-
-    pub fn has(&self, name: &'static str) -> bool {
-        self.all(name).next().is_some()
-    }
-
-    /// `None` if nothing but space was typed.
-    pub fn filled(&self, name: &'static str) -> Option<&str> {
-        Some(self.get(name).trim()).filter(|value| !value.is_empty())
-    }
-}
-
 impl Visitor {
     /// The frame for a page that tells of the change which led to it.
-    pub fn frame(&self) -> Frame {
-        Frame { done: Done::named(self.fields.get("done")), ..self.frame.clone() }
+    pub fn frame(&self, facts: Facts) -> Frame {
+        Frame { banner: banner::words(&self.fields, facts, self.ops.now()), ..self.frame.clone() }
     }
 
     /// After a change, so that loading the page again does not repeat it.
     pub fn redirect(&self, path: &str, done: Done) -> Response {
-        Redirect::to(&format!("{}{path}?done={}", self.frame.root, done.name())).into_response()
+        Redirect::to(&format!("{}{path}?{}", self.frame.root, done.to_query(self.ops.now()))).into_response()
+    }
+
+    pub fn require_full_access(&self) -> Result<()> {
+        let refusal =
+            || PortalError::new(ErrorKind::Forbidden, "this link is read-only; ask the sender for another");
+        (!self.frame.read_only).then_some(()).ok_or_else(refusal)
     }
 
     pub fn pager(&self, list: &str, limit: u32) -> Result<Pager> {
-        Paging { limit: limit.try_into().ok(), cursor: self.fields.filled("cursor").map(str::to_owned) }
-            .of(format!("{list} of {}", self.room.name))
+        let paging =
+            Paging { limit: limit.try_into().ok(), cursor: self.fields.filled("cursor").map(str::to_owned) };
+        let broken = |_| {
+            PortalError::new(
+                ErrorKind::InvalidRequest,
+                "this address is not whole; start from the first page",
+            )
+        };
+        paging.of(format!("{list} of {}", self.room.name)).map_err(broken)
     }
 
     pub async fn endpoint(&self, id: &str) -> Result<(MemberKey, MemberDetails)> {
-        let missing = || {
-            ApiError::from(ErrorKind::NotFound.because("there is no such endpoint; it may have been deleted"))
-        };
-        let key = MemberKey::from_id(id).filter(MemberKey::is_webhook).ok_or_else(missing)?;
-        match self.ops.show_member(&self.room, &key).await {
-            Err(Error::NotAMember { .. }) => Err(missing()),
-            details => Ok((key, details?)),
-        }
+        let key = MemberKey::from_id(id).filter(MemberKey::is_webhook);
+        let key = key.ok_or_else(|| postroom_ops::Error::UnknownMember(self.room.name.clone()))?;
+        self.audit.of(&key);
+        let details = self.ops.show_member(&self.room, &key).await?;
+        Ok((key, details))
     }
 }
 
+/// Empty if it cannot be read.
+pub async fn segment(parts: &mut Parts, name: &str) -> String {
+    let segments = Segments::from_request_parts(parts, &()).await;
+    segments.ok().and_then(|segments| segments.get(name).map(str::to_owned)).unwrap_or_default()
+}
+
 impl FromRequestParts<()> for Visitor {
-    type Rejection = ApiError;
+    type Rejection = PortalError;
 
     async fn from_request_parts(parts: &mut Parts, _: &()) -> Result<Self> {
         parts
             .extensions
-            .remove()
+            .get()
+            .cloned()
             .ok_or_else(|| HttpError::own_fault("a page was reached without a link", false).into())
     }
 }
 
 impl FromRequestParts<()> for OfEndpoint {
-    type Rejection = ApiError;
+    type Rejection = PortalError;
 
     async fn from_request_parts(parts: &mut Parts, _: &()) -> Result<Self> {
         let visitor = Visitor::from_request_parts(parts, &()).await?;
-        let (key, details) = visitor.endpoint(&segment(parts, "member").await?).await?;
+        let (key, details) = visitor.endpoint(&segment(parts, "member").await).await?;
         Ok(Self(visitor, key, details))
     }
 }

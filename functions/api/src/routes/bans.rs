@@ -2,11 +2,11 @@
 
 use axum::Json;
 use axum::http::StatusCode;
+use axum::response::Response;
 use postroom_core::ban::BanTarget;
+use postroom_core::room::settings::About;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
-use postroom_core::work::Work;
 use postroom_ops::bans::BanDetails;
-use postroom_ops::room_settings::About;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -67,18 +67,19 @@ async fn list_bans(
     (status = CREATED, description = "The ban", body = BanDetails),
     (status = ACCEPTED, description = "The ban; its members are being removed in the background", body = BanDetails),
 ))]
-async fn create_ban(
-    InRoom(caller, room): InRoom,
-    Body(new): Body<NewBan>,
-) -> Result<(StatusCode, Json<BanDetails>)> {
+async fn create_ban(InRoom(caller, room): InRoom, Body(new): Body<NewBan>) -> Result<Response> {
     let reason = new.reason.as_deref().map(str::parse::<About>).transpose().in_field("reason")?;
-    let banned = caller.ops.ban(&room, target(new.url, new.host)?, reason.map(String::from)).await?;
-    Ok((caller.work(&room.name, Work::Tasks, StatusCode::CREATED).await?, Json(banned.details)))
+    let target = target(new.url, new.host)?;
+    caller.audit.of(&target);
+    let banned = caller.ops.ban(&room, target, reason.map(String::from)).await?;
+    Ok(caller.do_tasks(&room.name, StatusCode::CREATED).await?.with(Json(banned.details)))
 }
 
 /// Lift a ban, named by `url` or by `host`
 #[utoipa::path(delete, path = "/api/v1/rooms/{room}/bans", tag = "bans", params(BanQuery), responses((status = NO_CONTENT, description = "The ban is lifted")))]
 async fn delete_ban(InRoom(caller, room): InRoom, Query(query): Query<BanQuery>) -> Result<StatusCode> {
-    caller.ops.unban(&room, target(query.url, query.host)?).await?;
+    let target = target(query.url, query.host)?;
+    caller.audit.of(&target);
+    caller.ops.unban(&room, target).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,7 +1,10 @@
 //! A member, as the API shows it.
 
+use std::collections::BTreeMap;
+
+use postroom_core::member_state::State;
 use postroom_ops::members::change::Added;
-use postroom_ops::members::details::{MemberDetails, MemberKind, State};
+use postroom_ops::members::details::{MemberDetails, MemberKind};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -9,19 +12,44 @@ use utoipa::ToSchema;
 #[serde(rename_all = "snake_case")]
 pub enum MemberState {
     Active,
-    Held,
+    Failing,
     Behind,
+    Held,
     Paused,
+    Disabled,
     Removed,
+}
+
+impl From<MemberState> for State {
+    fn from(state: MemberState) -> Self {
+        match state {
+            MemberState::Active => Self::Active,
+            MemberState::Failing => Self::Failing,
+            MemberState::Behind => Self::Behind,
+            MemberState::Held => Self::Held,
+            MemberState::Paused => Self::Paused,
+            MemberState::Disabled => Self::Disabled,
+            MemberState::Removed => Self::Removed,
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct Member {
-    id: String,
+    pub id: String,
+    /// Your own id for it, which works wherever `id` does.
+    external_id: Option<String>,
+    description: String,
+    metadata: BTreeMap<String, String>,
     kind: MemberKind,
+    /// A `read` token sees it without its path and its query.
     url: String,
     /// Exact types, and prefixes such as `invoice.*`. An empty list means all.
     types: Vec<String>,
+    /// If it has any, it gets only the events that name one of them.
+    channels: Vec<String>,
+    /// When each old secret that still signs stops doing so, latest first.
+    old_secrets_until: Vec<String>,
     /// How many headers of its own it has. Their values cannot be read back.
     header_count: usize,
     /// In lower case. Lists leave them out.
@@ -32,8 +60,9 @@ pub struct Member {
     /// The most calls that it gets in a second. Null is no limit.
     rate_limit: Option<u16>,
     joined_at: String,
-    pub state: MemberState,
-    /// When it began to fail, or to be held, behind, paused or removed. An active member has one while it is failing.
+    #[schema(value_type = MemberState)]
+    state: State,
+    /// When that state began, unless it is `active`.
     since: Option<String>,
     why: Option<String>,
     consecutive_perm_failures: u8,
@@ -48,48 +77,27 @@ pub struct Member {
 
 impl From<MemberDetails> for Member {
     fn from(details: MemberDetails) -> Self {
-        let MemberDetails {
-            id,
-            kind,
-            url,
-            types,
-            header_count,
-            header_names,
-            author,
-            joined_at,
-            consecutive_perm_failures,
-            state,
-            since,
-            why,
-            waiting,
-            oldest_waiting_seconds,
-            rate_limit,
-            more_are_waiting: _,
-            condition: _,
-        } = details;
-        let state = match state {
-            State::Active | State::Failing => MemberState::Active,
-            State::Held => MemberState::Held,
-            State::Behind => MemberState::Behind,
-            State::Paused => MemberState::Paused,
-            State::Removed | State::Left => MemberState::Removed,
-        };
         Self {
-            id,
-            kind,
-            url,
-            types,
-            header_count,
-            header_names,
-            author,
-            joined_at,
-            state,
-            since,
-            why,
-            consecutive_perm_failures,
-            waiting,
-            oldest_waiting_seconds,
-            rate_limit: rate_limit.map(|limit| limit.per_second()),
+            id: details.id,
+            external_id: details.external_id,
+            description: details.description,
+            metadata: details.metadata,
+            kind: details.kind,
+            url: details.url,
+            types: details.types,
+            channels: details.channels,
+            old_secrets_until: details.old_secrets_until,
+            header_count: details.header_count,
+            header_names: details.header_names,
+            author: details.author,
+            joined_at: details.joined_at,
+            state: details.state,
+            since: details.since,
+            why: details.why,
+            consecutive_perm_failures: details.consecutive_perm_failures,
+            waiting: details.waiting,
+            oldest_waiting_seconds: details.oldest_waiting_seconds,
+            rate_limit: details.rate_limit.map(|limit| limit.per_second()),
             secret: None,
         }
     }

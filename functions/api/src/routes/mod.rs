@@ -1,10 +1,14 @@
 //! The routes. A handler's doc comment is its summary in the OpenAPI document.
 
 mod bans;
+mod catalogue;
+mod health;
+mod history;
 mod links;
 mod member_json;
 mod members;
 mod posts;
+mod resending;
 mod rooms;
 mod sending;
 
@@ -18,6 +22,10 @@ pub fn all() -> OpenApiRouter {
         sending::routes(),
         posts::routes(),
         bans::routes(),
+        resending::routes(),
+        history::routes(),
+        health::routes(),
+        catalogue::routes(),
     ];
     groups.into_iter().fold(OpenApiRouter::new(), OpenApiRouter::merge)
 }

@@ -4,21 +4,21 @@ use std::num::NonZeroU32;
 
 use axum::Json;
 use axum::http::StatusCode;
+use axum::response::Response;
 use postroom_core::member_key::MemberKey;
 use postroom_core::post::Post;
-use postroom_core::time::Timestamp;
 use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_core::work::Work;
-use postroom_ops::deliveries::Delivery;
-use postroom_ops::posts::{PostDetails, PostFilter};
+use postroom_ops::history::delivery::Delivery;
+use postroom_ops::posts::{PostDetails, PostFilter, PostName};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::caller::{InRoom, OfPost};
-use crate::error::{InField, Result};
-use crate::input::{Body, NoFields, Query};
+use crate::error::{ApiError, InField, Result};
+use crate::input::{Body, NoFields, Query, parsed, time_range};
 use crate::paging::{List, Paging};
 
 pub fn routes() -> OpenApiRouter {
@@ -35,13 +35,19 @@ pub fn routes() -> OpenApiRouter {
 struct PostQuery {
     /// A time such as 2027-01-04T09:30:00Z, a date, or how long ago, such as 2h.
     since: Option<String>,
-    /// The same. That whole second is included.
+    /// The same. All of the day, minute or second that it names is included.
     until: Option<String>,
     /// Types and prefixes such as `invoice.*`, with commas between them.
     #[serde(rename = "type")]
     types: Option<String>,
     /// A Posta member's URL.
     sender: Option<String>,
+    /// Only those that have failed for a webhook member.
+    failed: Option<bool>,
+    /// Only the one that was published with this.
+    external_id: Option<String>,
+    /// The same.
+    idempotency_key: Option<String>,
     #[param(value_type = Option<u32>, minimum = 1)]
     limit: Option<NonZeroU32>,
     cursor: Option<String>,
@@ -60,6 +66,8 @@ struct Replaying {
     queued: Vec<String>,
     /// If not, the rest of the room is gone through in the background.
     finished: bool,
+    /// The id of that work.
+    work: Option<String>,
 }
 
 /// List a room's posts, newest first
@@ -68,20 +76,26 @@ async fn list_posts(
     InRoom(caller, room): InRoom,
     Query(query): Query<PostQuery>,
 ) -> Result<Json<List<PostDetails>>> {
-    let time = |typed: Option<String>| {
-        typed.map(|typed| Timestamp::parse_typed(&typed, caller.ops.now())).transpose()
-    };
+    let [since, until] = time_range(query.since.as_ref(), query.until.as_ref(), caller.ops.now())?;
+    let external_id = parsed(query.external_id.as_ref(), "external_id")?.map(PostName::ExternalId);
+    let key = parsed(query.idempotency_key.as_ref(), "idempotency_key")?.map(PostName::IdempotencyKey);
+    if external_id.is_some() && key.is_some() {
+        return Err(ApiError::invalid("give either `external_id` or `idempotency_key`"));
+    }
+
     let sender = query.sender.map(|url| ParticipantUrl::parse_typed(&url, UrlPolicy::PublicAndLoopback));
     let filter = PostFilter {
-        since: time(query.since).in_field("since")?,
-        // Times are shown to the second, so a post's own `received_at` must not leave it out.
-        until: time(query.until).in_field("until")?.map(Timestamp::end_of_second),
+        since,
+        until,
+        only_failed: query.failed == Some(true),
+        named: external_id.or(key),
         types: query.types.unwrap_or_default().parse().in_field("type")?,
         sender: sender.transpose().in_field("sender")?,
         ..PostFilter::default()
     };
     let pager = Paging { limit: query.limit, cursor: query.cursor }.of(format!("posts of {}", room.name))?;
-    Ok(pager.answer(caller.ops.posts_after(&room, &filter, pager.after.clone(), pager.limit).await?))
+    let page = caller.ops.posts_after(&room, &filter, pager.after.clone(), pager.limit).await?;
+    Ok(pager.answer(page.map(|post| PostDetails::from(&post))))
 }
 
 /// Show a post, with an event's body
@@ -105,8 +119,9 @@ async fn update_post(
     (status = NO_CONTENT, description = "The post is deleted"),
     (status = ACCEPTED, description = "The post is gone, and its records are being deleted"),
 ))]
-async fn delete_post(OfPost(caller, post): OfPost, _: Query<NoFields>) -> Result<StatusCode> {
-    caller.work(&post.room, caller.ops.delete_post(&post).await?, StatusCode::NO_CONTENT).await
+async fn delete_post(OfPost(caller, post): OfPost, _: Query<NoFields>) -> Result<Response> {
+    let work = caller.ops.start_work(caller.ops.delete_post(&post).await?).await?;
+    Ok(caller.status_of(&work, StatusCode::NO_CONTENT).with(()))
 }
 
 /// List each member's attempts and outcome for a post
@@ -121,14 +136,16 @@ async fn list_post_deliveries(
 
 /// Send a post again to the members who did not get it
 #[utoipa::path(post, path = "/api/v1/rooms/{room}/posts/{post}/replay", tag = "posts", responses((status = ACCEPTED, description = "It is on its way", body = Replaying)))]
-async fn replay_post(
-    OfPost(caller, post): OfPost,
-    _: Body<NoFields>,
-) -> Result<(StatusCode, Json<Replaying>)> {
-    let (done, rest) = caller.ops.replay_step(&post, &caller.ops.plan_replay(&post)?).await?;
-    let finished = caller.ops.hand_over(&post.room, rest.map(Work::Replay)).await?;
-    Ok((
-        StatusCode::ACCEPTED,
-        Json(Replaying { queued: done.queued.iter().map(MemberKey::id).collect(), finished }),
-    ))
+async fn replay_post(OfPost(caller, post): OfPost, _: Body<NoFields>) -> Result<Response> {
+    let ops = &caller.ops;
+    let (done, rest) = ops.replay_step(&post, &ops.plan_replay(&post)?).await?;
+    let work = match rest {
+        Some(rest) => Some(ops.hand_over(ops.plan(Some(&post.room), Work::Replay(rest))).await?.id),
+        None => None,
+    };
+
+    let queued = done.queued.iter().map(MemberKey::id).collect();
+    let replaying =
+        Replaying { queued, finished: work.is_none(), work: work.as_ref().map(ToString::to_string) };
+    Ok(caller.following(StatusCode::ACCEPTED, work.as_ref()).with(Json(replaying)))
 }

@@ -1,13 +1,17 @@
 //! `/rooms`
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use axum::Json;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use postroom_core::labels::ExternalId;
+use postroom_core::nullable;
 use postroom_core::room::Room;
-use postroom_core::work::Work;
-use postroom_gateway::ErrorKind;
-use postroom_ops::room_settings::{Grace, Hold, Keep, Notices, Period, RoomSettings};
+use postroom_core::room::settings::{Grace, Hold, Keep, Period, RoomSettings};
+use postroom_core::work::RoomUpdate;
+use postroom_ops::background::WorkDetails;
 use postroom_ops::rooms::RoomDetails;
 use postroom_ops::{Error, Page};
 use serde::Deserialize;
@@ -15,14 +19,15 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::caller::{Caller, InAnyRoom, InRoom};
+use crate::caller::{Caller, InAnyRoom, InRoom, OfStack, Segments};
 use crate::error::{ApiError, InField, Result};
-use crate::input::{Body, NoFields, Query, nullable};
+use crate::input::{Body, NoFields, Query, label_change, parsed, parsed_or_null};
 use crate::paging::{List, Paging};
 
 pub fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(list_rooms, create_room)).routes(routes!(
+    OpenApiRouter::new().routes(routes!(list_rooms, create_room, update_all_rooms)).routes(routes!(
         get_room,
+        put_room,
         update_room,
         delete_room
     ))
@@ -32,9 +37,15 @@ pub fn routes() -> OpenApiRouter {
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct RoomFields {
-    /// The last part of the room's URL. A new room needs it, and it never changes.
+    /// The last part of the room's URL. It never changes. A new room needs it, unless it has an external id.
     #[schema(pattern = "^[a-z0-9][a-z0-9_-]{0,63}$")]
     room: Option<String>,
+    /// Your own id for it: up to 256 letters, digits, `-`, `_` and `.`. Its case matters.
+    #[serde(default, with = "nullable")]
+    external_id: Option<Option<String>>,
+    /// These two are for your own use. The metadata takes the place of all the earlier, and has up to 4 KB.
+    description: Option<String>,
+    metadata: Option<BTreeMap<String, String>>,
     /// The name that people see.
     name: Option<String>,
     about: Option<String>,
@@ -42,23 +53,23 @@ struct RoomFields {
     #[schema(pattern = "^(open|announce|private)$")]
     access: Option<String>,
     /// The room that gets this room's notices, or null for none.
-    #[serde(default, deserialize_with = "nullable")]
+    #[serde(default, with = "nullable")]
     notices: Option<Option<String>>,
     /// Null is for ever. A time that would delete posts needs `delete_older_posts`.
-    #[serde(default, deserialize_with = "nullable")]
+    #[serde(default, with = "nullable")]
     #[schema(minimum = 86_400)]
     keep_seconds: Option<Option<u64>>,
     /// Lets `keep_seconds` delete the posts that are older than that.
     delete_older_posts: Option<bool>,
     /// Null is three days for a webhook member, and the retry schedule's total for a Posta member.
-    #[serde(default, deserialize_with = "nullable")]
+    #[serde(default, with = "nullable")]
     #[schema(minimum = 1, maximum = 2_592_000)]
     hold_seconds: Option<Option<u64>>,
     /// 0 is off. Null is an hour for a webhook member, and off for a Posta member.
-    #[serde(default, deserialize_with = "nullable")]
+    #[serde(default, with = "nullable")]
     grace_seconds: Option<Option<u64>>,
     /// Null is off.
-    #[serde(default, deserialize_with = "nullable")]
+    #[serde(default, with = "nullable")]
     #[schema(minimum = 1)]
     remove_unreachable_after_seconds: Option<Option<u64>>,
     paused: Option<bool>,
@@ -71,14 +82,21 @@ struct RoomFields {
 }
 
 impl RoomFields {
-    fn settings(&self) -> Result<RoomSettings> {
-        let notices =
-            self.notices.as_ref().map(|room| room.as_deref().map(str::parse).transpose().map(Notices));
+    async fn settings(&self, caller: &Caller) -> Result<RoomSettings> {
+        let notices = match parsed_or_null(self.notices.as_ref(), "notices")? {
+            Some(room) => Some(caller.ops.notices_to(room.as_ref()).await?),
+            None => None,
+        };
         Ok(RoomSettings {
-            title: self.name.as_deref().map(str::parse).transpose().in_field("name")?,
-            about: self.about.as_deref().map(str::parse).transpose().in_field("about")?,
-            access: self.access.as_deref().map(str::parse).transpose().in_field("access")?,
-            notices: notices.transpose().in_field("notices")?,
+            labels: label_change(
+                self.external_id.as_ref(),
+                self.description.as_ref(),
+                self.metadata.as_ref(),
+            )?,
+            title: parsed(self.name.as_ref(), "name")?,
+            about: parsed(self.about.as_ref(), "about")?,
+            access: parsed(self.access.as_ref(), "access")?,
+            notices,
             keep: self.keep_seconds.map(Keep::from_seconds).transpose().in_field("keep_seconds")?,
             hold: self.hold_seconds.map(Hold::from_seconds).transpose().in_field("hold_seconds")?,
             grace: self.grace_seconds.map(Grace),
@@ -92,6 +110,11 @@ impl RoomFields {
             host_rate: self.host_rate,
         })
     }
+
+    async fn update(&self, caller: &Caller) -> Result<RoomUpdate> {
+        let deletes_older_posts = self.delete_older_posts == Some(true);
+        Ok(RoomUpdate { settings: self.settings(caller).await?, paused: self.paused, deletes_older_posts })
+    }
 }
 
 /// A token for one room must not learn the name of another.
@@ -101,11 +124,30 @@ async fn show(caller: &Caller, room: Room) -> Result<RoomDetails> {
     Ok(details)
 }
 
-fn require_all_rooms(caller: &Caller, to: &str) -> Result<()> {
-    match caller.token.room {
-        Some(_) => Err(ErrorKind::Forbidden.because(format!("a token for one room cannot {to}")).into()),
-        None => Ok(()),
+async fn created(caller: &Caller, mut room: Room, fields: &RoomFields) -> Result<Response> {
+    caller.audit.in_room(&room.name);
+    if fields.paused == Some(true) {
+        room = caller.ops.pause_room(&room.name).await?;
     }
+    Ok((StatusCode::CREATED, Json(show(caller, room).await?)).into_response())
+}
+
+async fn change(caller: &Caller, room: Room, fields: &RoomFields) -> Result<Response> {
+    if fields.room.as_ref().is_some_and(|given| !given.trim().eq_ignore_ascii_case(room.name.as_str())) {
+        return Err(ApiError::invalid("`room` never changes; `name` is the name that people see"));
+    }
+    if fields.notices.is_some() {
+        caller.require_all_rooms("change `notices`")?;
+    }
+    // It could find out which ids are taken, and take one that is meant for another customer.
+    let own_id = room.labels.external_id.as_ref().map(|id| id.as_str());
+    if fields.external_id.as_ref().is_some_and(|id| id.as_deref() != own_id) {
+        caller.require_all_rooms("change `external_id`")?;
+    }
+
+    caller.ops.apply_update(&room, &fields.update(caller).await?).await?;
+    let status = caller.do_tasks(&room.name, StatusCode::OK).await?;
+    Ok(status.with(Json(show(caller, caller.ops.room(&room.name).await?).await?)))
 }
 
 /// List the rooms
@@ -125,21 +167,57 @@ async fn list_rooms(caller: Caller, Query(paging): Query<Paging>) -> Result<Json
 
 /// Create a room
 #[utoipa::path(post, path = "/api/v1/rooms", tag = "rooms", request_body = RoomFields, responses((status = CREATED, description = "The room", body = RoomDetails)))]
-async fn create_room(
-    caller: Caller,
-    Body(fields): Body<RoomFields>,
-) -> Result<(StatusCode, Json<RoomDetails>)> {
-    require_all_rooms(&caller, "create rooms")?;
-    let name = fields
-        .room
-        .as_deref()
-        .ok_or_else(|| ApiError::invalid("`room` is missing: it is the last part of the room's URL"))?;
-    let name = name.parse().in_field("room")?;
-    let mut room = caller.ops.create_room(&name, &fields.settings()?).await?;
-    if fields.paused == Some(true) {
-        room = caller.ops.pause_room(&name).await?;
+async fn create_room(caller: Caller, Body(fields): Body<RoomFields>) -> Result<Response> {
+    caller.require_all_rooms("create rooms")?;
+    let name = match (parsed(fields.room.as_ref(), "room")?, &fields.external_id) {
+        (Some(name), _) => name,
+        (None, Some(Some(_))) => caller.ops.generate_room_name(),
+        (None, _) => {
+            return Err(ApiError::invalid("`room` is missing: it is the last part of the room's URL"));
+        }
+    };
+    let room = caller.ops.create_room(&name, &fields.settings(&caller).await?).await?;
+    created(&caller, room, &fields).await
+}
+
+/// Change, pause or resume all rooms
+#[utoipa::path(patch, path = "/api/v1/rooms", tag = "stack", request_body = RoomFields, responses(
+    (status = OK, description = "It is finished", body = WorkDetails),
+    (status = ACCEPTED, description = "It goes on in the background", body = WorkDetails),
+))]
+async fn update_all_rooms(OfStack(caller): OfStack, Body(fields): Body<RoomFields>) -> Result<Response> {
+    if fields.room.is_some() {
+        return Err(ApiError::invalid("`room` does not go with a change of all rooms"));
     }
-    Ok((StatusCode::CREATED, Json(show(&caller, room).await?)))
+    let planned = caller.ops.plan_update_of_all_rooms(fields.update(&caller).await?).await?;
+    caller.audit.of(&planned.id);
+    let work = caller.ops.start_work(planned).await?;
+    Ok(caller.status_of(&work, StatusCode::OK).with(Json(work)))
+}
+
+/// Change the room that has this external id, or else create it
+#[utoipa::path(put, path = "/api/v1/rooms/{room}", tag = "rooms", request_body = RoomFields, responses(
+    (status = OK, description = "The room, which was there", body = RoomDetails),
+    (status = CREATED, description = "The room, which is new", body = RoomDetails),
+    (status = ACCEPTED, description = "The room; what is `unfinished` goes on in the background", body = RoomDetails),
+))]
+async fn put_room(caller: Caller, path: Segments, Body(fields): Body<RoomFields>) -> Result<Response> {
+    let id: ExternalId = path.get("room").unwrap_or_default().parse().in_field("external_id")?;
+    if caller.token.room.is_some() {
+        return change(&caller, caller.room(&id.into()).await?, &fields).await;
+    }
+
+    let name = parsed(fields.room.as_ref(), "room")?;
+    if fields.external_id.as_ref().is_some_and(|given| given.as_deref().map(str::trim) != Some(id.as_str())) {
+        return Err(ApiError::invalid("`external_id` differs from the one in the path; a PATCH changes it"));
+    }
+    match caller.ops.find_or_create_room(&id, name, &fields.settings(&caller).await?).await? {
+        (room, true) => created(&caller, room, &fields).await,
+        (room, false) => {
+            caller.audit.in_room(&room.name);
+            change(&caller, room, &fields).await
+        }
+    }
 }
 
 /// Show a room
@@ -153,36 +231,8 @@ async fn get_room(InRoom(caller, room): InRoom, _: Query<NoFields>) -> Result<Js
     (status = OK, description = "The room", body = RoomDetails),
     (status = ACCEPTED, description = "The room; what is `unfinished` goes on in the background", body = RoomDetails),
 ))]
-async fn update_room(
-    InRoom(caller, room): InRoom,
-    Body(fields): Body<RoomFields>,
-) -> Result<(StatusCode, Json<RoomDetails>)> {
-    let (ops, name) = (&caller.ops, &room.name);
-    if fields.room.as_ref().is_some_and(|given| !given.trim().eq_ignore_ascii_case(name.as_str())) {
-        return Err(ApiError::invalid("`room` never changes; `name` is the name that people see"));
-    }
-    if fields.notices.is_some() {
-        require_all_rooms(&caller, "change `notices`")?;
-    }
-    let settings = fields.settings()?;
-    if fields.delete_older_posts != Some(true)
-        && let Some(cutoff) = ops.deletes_posts_before(&room, &settings).await?
-    {
-        let cause = format!(
-            "`keep_seconds` would delete the posts from before {cutoff}; to do that, add \"delete_older_posts\": true"
-        );
-        return Err(ErrorKind::Conflict.because(cause).into());
-    }
-    if settings != RoomSettings::default() {
-        ops.update_room(name, &settings).await?;
-    }
-    match fields.paused {
-        Some(true) => drop(ops.pause_room(name).await?),
-        Some(false) => drop(ops.resume_room(name).await?),
-        None => {}
-    }
-    let status = caller.work(name, Work::Tasks, StatusCode::OK).await?;
-    Ok((status, Json(show(&caller, ops.room(name).await?).await?)))
+async fn update_room(InRoom(caller, room): InRoom, Body(fields): Body<RoomFields>) -> Result<Response> {
+    change(&caller, room, &fields).await
 }
 
 /// Delete a room, with its members and posts
@@ -190,7 +240,7 @@ async fn update_room(
     (status = NO_CONTENT, description = "The room is deleted"),
     (status = ACCEPTED, description = "The room is gone, and what it stored is being deleted"),
 ))]
-async fn delete_room(InAnyRoom(caller, room): InAnyRoom, _: Query<NoFields>) -> Result<StatusCode> {
+async fn delete_room(InAnyRoom(caller, room): InAnyRoom, _: Query<NoFields>) -> Result<Response> {
     caller.ops.delete_room(&room.name).await?;
-    caller.work(&room.name, Work::Tasks, StatusCode::NO_CONTENT).await
+    Ok(caller.do_tasks(&room.name, StatusCode::NO_CONTENT).await?.with(()))
 }

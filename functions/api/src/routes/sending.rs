@@ -1,31 +1,24 @@
-//! What has been sent to one member, and sending it more.
+//! Trying a member out, and restoring it.
 
 use axum::Json;
 use axum::http::StatusCode;
-use postroom_core::time::Timestamp;
-use postroom_core::work::{Which, Work};
+use axum::response::Response;
 use postroom_gateway::ErrorKind;
 use postroom_ops::members::endpoint::TestResult;
-use postroom_ops::members::report::RecentPost;
 use postroom_ops::members::restore::CatchUp;
 use postroom_store::Restoration;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::member_json::Member;
 use crate::caller::OfMember;
-use crate::error::{InField, Result};
-use crate::input::{Body, NoFields, Query};
-use crate::paging::{List, Paging};
+use crate::error::Result;
+use crate::input::{Body, parsed};
 
 pub fn routes() -> OpenApiRouter {
-    OpenApiRouter::new()
-        .routes(routes!(list_member_deliveries))
-        .routes(routes!(test_member))
-        .routes(routes!(restore_member))
-        .routes(routes!(resend_to_member))
+    OpenApiRouter::new().routes(routes!(test_member)).routes(routes!(restore_member))
 }
 
 #[derive(Debug, Deserialize, ToSchema)]
@@ -37,37 +30,20 @@ struct RestoreFields {
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct ResendFields {
-    /// A time such as 2027-01-04T09:30:00Z, a date, or how long ago, such as 2h.
-    #[schema(example = "2h")]
-    since: String,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-struct Resending {
-    /// The posts that have been queued so far.
-    queued: usize,
-    /// If not, more are queued in the background.
-    finished: bool,
-}
-
-/// List a member's recent posts, newest first, with their attempts
-#[utoipa::path(get, path = "/api/v1/rooms/{room}/members/{member}/deliveries", tag = "members", params(Paging), responses((status = OK, description = "A page", body = List<RecentPost>)))]
-async fn list_member_deliveries(
-    OfMember(caller, room, member): OfMember,
-    Query(paging): Query<Paging>,
-) -> Result<Json<List<RecentPost>>> {
-    let pager = paging.of(format!("posts of {}", room.name))?;
-    Ok(pager.answer(caller.ops.member_deliveries(&room, &member, pager.after.clone(), pager.limit).await?))
+struct TestFields {
+    /// Send the catalogue's example of this type, instead of a `postroom.test` event.
+    #[serde(rename = "type")]
+    event_type: Option<String>,
 }
 
 /// Send a webhook member a test event, and show its answer
-#[utoipa::path(post, path = "/api/v1/rooms/{room}/members/{member}/test", tag = "members", responses((status = OK, description = "What came of the call", body = TestResult)))]
+#[utoipa::path(post, path = "/api/v1/rooms/{room}/members/{member}/test", tag = "members", request_body = Option<TestFields>, responses((status = OK, description = "What came of the call", body = TestResult)))]
 async fn test_member(
     OfMember(caller, room, member): OfMember,
-    _: Body<NoFields>,
+    Body(fields): Body<TestFields>,
 ) -> Result<Json<TestResult>> {
-    Ok(Json(caller.ops.test_member(&room, &member, caller.client.as_ref()).await?))
+    let example_of = parsed(fields.event_type.as_ref(), "type")?;
+    Ok(Json(caller.ops.test_member(&room, &member, example_of.as_ref(), caller.client.as_ref()).await?))
 }
 
 /// Undo an automatic removal
@@ -78,7 +54,7 @@ async fn test_member(
 async fn restore_member(
     OfMember(caller, room, member): OfMember,
     Body(fields): Body<RestoreFields>,
-) -> Result<(StatusCode, Json<Member>)> {
+) -> Result<Response> {
     caller.ops.show_member(&room, &member).await?;
     let catch_up = CatchUp::InBackground.if_wanted(fields.catch_up, &member);
     let status = if fields.catch_up == Some(true) { StatusCode::ACCEPTED } else { StatusCode::OK };
@@ -88,18 +64,6 @@ async fn restore_member(
     if !done.restored && !has_rejoined {
         return Err(ErrorKind::Conflict.because(format!("it was not restored: {}", done.result)).into());
     }
-    Ok((status, Json(caller.ops.show_member(&room, &member).await?.into())))
-}
-
-/// Send a member every post since a time, whether it had them or not
-#[utoipa::path(post, path = "/api/v1/rooms/{room}/members/{member}/resend", tag = "members", request_body = ResendFields, responses((status = ACCEPTED, description = "They are on their way", body = Resending)))]
-async fn resend_to_member(
-    OfMember(caller, room, member): OfMember,
-    Body(fields): Body<ResendFields>,
-) -> Result<(StatusCode, Json<Resending>)> {
-    let ops = &caller.ops;
-    let since = Timestamp::parse_typed(&fields.since, ops.now()).in_field("since")?;
-    let step = ops.resend_step(&room, &ops.plan_resend(&member, since, Which::All)?).await?;
-    let finished = ops.hand_over(&room.name, step.rest.map(Work::Resend)).await?;
-    Ok((StatusCode::ACCEPTED, Json(Resending { queued: step.queued, finished })))
+    let member = Member::from(caller.ops.show_member(&room, &member).await?);
+    Ok(caller.following(status, done.work.as_ref()).with(Json(member)))
 }

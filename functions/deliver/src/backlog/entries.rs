@@ -19,7 +19,10 @@ use crate::error::JobError;
 use crate::executor::{self, Attempt, Call};
 use crate::gauge::Share;
 use crate::invocation::Invocation;
+use crate::ledger::Origin;
 use crate::pacer::Slot;
+
+const ENDED_AT_ONCE: usize = 100;
 
 /// The room and the member, as a step last read them.
 pub struct Snapshot {
@@ -54,15 +57,16 @@ pub struct Progress {
 
 pub struct Entries<'a> {
     invocation: &'a Invocation<'a>,
+    room: &'a Room,
     member: &'a Recipient,
     pub backlog: Backlog<'a>,
     progress: Mutex<Progress>,
 }
 
 impl<'a> Entries<'a> {
-    pub fn new(invocation: &'a Invocation<'a>, job: &'a BacklogJob) -> Self {
+    pub fn new(invocation: &'a Invocation<'a>, room: &'a Room, job: &'a BacklogJob) -> Self {
         let backlog = invocation.trouble_table.backlog(&job.room, &job.member.membership);
-        Self { invocation, member: &job.member, backlog, progress: Mutex::default() }
+        Self { invocation, room, member: &job.member, backlog, progress: Mutex::default() }
     }
 
     pub fn progress(&self) -> Progress {
@@ -170,6 +174,17 @@ impl<'a> Entries<'a> {
         self.backlog.remove(entry).await
     }
 
+    /// Without a call, for as long as the invocation has time. Says whether the backlog is empty.
+    pub async fn end_backlog(&self, why: Reason) -> Result<bool, StoreError> {
+        loop {
+            let page = self.backlog.oldest(None, ENDED_AT_ONCE).await?;
+            self.end_all(&page, Outcome::Skipped(why)).await?;
+            if page.is_empty() || !self.invocation.may_start_call() {
+                return Ok(page.is_empty());
+            }
+        }
+    }
+
     /// Without a call.
     pub async fn end_all(&self, entries: &[Waiting], outcome: Outcome) -> Result<(), StoreError> {
         let end = async |entry: &Waiting| {
@@ -192,6 +207,6 @@ impl<'a> Entries<'a> {
     ) -> Result<JobRecord, StoreError> {
         let invocation = self.invocation;
         let record = JobRecord::new(job, invocation.now(), |_| Some((outcome, details.clone())));
-        invocation.put_record(&invocation.trouble_table, job, record).await
+        invocation.put_record(self.room, job, record, Origin::Backlog).await
     }
 }

@@ -3,6 +3,8 @@
 //! A job writes its entry and then reads the member again. The last step releases the member and then
 //! reads the backlog again. So whichever of the two comes second sees what the other did.
 
+use std::slice;
+
 use futures::future::try_join_all;
 use postroom_core::delivery::backlog::Waiting;
 use postroom_core::delivery::chain::{ChainUpdate, StepReason};
@@ -63,9 +65,10 @@ pub async fn request_steps(
     mut requests: Vec<StepRequest>,
     job_id: &str,
 ) -> Result<(), StoreError> {
-    if requests.is_empty()
-        || (room.paused_since.is_some() && leave_to_resuming(invocation, room, &requests).await?)
-    {
+    // A disabled member's step only empties its backlog, which a pause does not prevent.
+    let may_wait =
+        room.paused_since.is_some() && requests.iter().all(|it| it.health.disabled_since.is_none());
+    if requests.is_empty() || (may_wait && leave_to_resuming(invocation, room, &requests).await?) {
         return Ok(());
     }
     let run_id = invocation.random_id();
@@ -133,15 +136,16 @@ pub async fn request_steps_again(
     request_steps(invocation, room, requests, job_id).await
 }
 
-/// As [`request_steps`], for members that have not been read.
-pub async fn request_steps_for(
+/// As [`request_steps`], for a member that has not been read. Says whether its membership stands.
+pub async fn request_step_for(
     invocation: &Invocation<'_>,
     room: &Room,
-    members: &[Recipient],
+    job: &BacklogJob,
     why: StepReason,
-    job_id: &str,
-) -> Result<(), StoreError> {
-    let members = invocation.trouble_table.current_members(&room.name, members).await?;
+) -> Result<bool, StoreError> {
+    let members = invocation.trouble_table.current_members(&room.name, slice::from_ref(&job.member)).await?;
+    let is_member = !members.is_empty();
     let requests = members.into_iter().map(|member| StepRequest::new(member, why)).collect();
-    request_steps(invocation, room, requests, job_id).await
+    request_steps(invocation, room, requests, job.id()).await?;
+    Ok(is_member)
 }

@@ -129,6 +129,7 @@ impl<'a> Turns<'a> {
         claim.is_some_and(|(_, renewed)| self.invocation.now().since(*renewed) < CLAIM_LASTS)
             && self.invocation.may_start_call()
             && !self.snapshot.is_paused()
+            && member.health.disabled_since.is_none()
             && !room.is_sweeping(&member.key)
             && (is_probe || member.health.down().is_none())
     }

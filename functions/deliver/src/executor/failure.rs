@@ -17,9 +17,6 @@ use super::attempt::Call;
 use crate::invocation::Invocation;
 use crate::pacer::EndedCall;
 
-/// A post that fails more often than this says more about itself than about the member.
-const ATTEMPTS_THAT_SHOW_AN_OUTAGE: u32 = 2;
-
 /// When a member goes down or is removed, this turns away the calls that were waiting for their turn.
 const PAUSE_AFTER_GIVING_UP: Duration = Duration::from_secs(1);
 
@@ -160,19 +157,13 @@ impl Failure<'_> {
     }
 
     fn failure_to_store(&self, outcome: Outcome) -> Option<FailedCall> {
-        let Call { room, job, member, .. } = self.call;
+        let job = self.call.job;
         match outcome {
             _ if self.ended.is_overtaken() => None,
             Outcome::Retrying { reason, .. } | Outcome::GaveUp(reason) if !reason.is_own_fault() => {
-                let post = (job.attempt <= ATTEMPTS_THAT_SHOW_AN_OUTAGE).then(|| job.post.id.clone());
-                let failure = FailedCall { reason, post };
-
-                // Most failures pass by the next attempt, so a member's first one is not worth a write.
-                let is_first = !self.ended.member.has_failed.swap(true, Ordering::Relaxed)
-                    && job.attempt == 1
-                    && member.health.failing.is_none();
-                let is_needed = failure.has_hung() || room.remove_unreachable_after_seconds.is_some();
-                (!is_first || is_needed).then_some(failure)
+                // A post that fails again says more about itself than about the member.
+                let post = (job.attempt == 1).then(|| job.post.id.clone());
+                Some(FailedCall { reason, post })
             }
             // It answers, so it is not down. But an operator should see that it takes nothing.
             Outcome::Dropped(reason) => Some(FailedCall { reason, post: None }),

@@ -20,7 +20,7 @@ pub async fn record(
     state: &MemberState,
 ) -> Result<(), StoreError> {
     let Call { room, member, outgoing, .. } = call;
-    state.has_failed.store(false, Ordering::Relaxed);
+
     let has_count = state.has_counted.swap(false, Ordering::Relaxed) || member.consecutive_perm_failures > 0;
     let is_failing =
         state.has_stored_failure.swap(false, Ordering::Relaxed) || member.health.awaits_success();
@@ -36,7 +36,7 @@ pub async fn record(
     }
     if is_failing {
         // Whatever is stored by now came before this success, whichever clock timed it.
-        Box::pin(success.clear_health(Timestamp::from_millis(u64::MAX))).await?;
+        Box::pin(success.clear_health(Timestamp::MAX)).await?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod outcomes;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -13,6 +14,7 @@ use postroom_core::delivery::job::{Job, Recipient};
 use postroom_core::delivery::outcome::{Outcome, Reason};
 use postroom_core::delivery::record::JobRecord;
 use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
 use postroom_core::post::Post;
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
@@ -24,6 +26,7 @@ use crate::error::JobError;
 use crate::executor::{self, Attempt, Call};
 use crate::gauge::Share;
 use crate::invocation::Invocation;
+use crate::ledger::Origin;
 
 /// An update of the stack takes about this long.
 const WAIT_FOR_UPDATE: Duration = Duration::from_mins(1);
@@ -61,13 +64,14 @@ pub async fn run(invocation: &Invocation<'_>, read: Result<ReadJob<'_>, JobError
     let Some(post) = post else {
         let expired = |_: &_| Some((Outcome::Skipped(Reason::PostExpired), None));
         invocation
-            .put_record(&invocation.table, &job, JobRecord::new(&job, invocation.now(), expired))
+            .put_record(&room, &job, JobRecord::new(&job, invocation.now(), expired), Origin::Job)
             .await?;
         return Ok(());
     };
     let _post_bytes = invocation.post_bytes.add(post.bytes());
     let outgoing = invocation.deliver.destinations.outgoing(&room, &post, &job, &invocation.table)?;
 
+    let superseded = superseded_members(invocation, &job).await?;
     // Those that are too new are retried apart from the rest. A job of nobody else fails, so the queue brings it again.
     let members = invocation.members.current(&room.name, &job.members).await?;
     let members = if members.readable.is_empty() { members.unless_too_new()? } else { members };
@@ -75,7 +79,11 @@ pub async fn run(invocation: &Invocation<'_>, read: Result<ReadJob<'_>, JobError
     let (report, reports) = mpsc::unbounded();
     let calls = FuturesUnordered::new();
     for recipient in &job.members {
-        match member_to_call(recipient, &members, &room, invocation.now()) {
+        let member = match superseded.contains(&recipient.key) {
+            true => Err(Outcome::Skipped(Reason::Superseded)),
+            false => member_to_call(recipient, &members, &room, invocation.now()),
+        };
+        match member {
             Ok(member) => {
                 calls.push(call(invocation, Call { room: &room, job: &job, member, outgoing: &outgoing }))
             }
@@ -97,6 +105,20 @@ pub async fn run(invocation: &Invocation<'_>, read: Result<ReadJob<'_>, JobError
     recorded
 }
 
+/// Those to whom a retry's post has been sent again since, or delivered.
+async fn superseded_members(invocation: &Invocation<'_>, job: &Job) -> Result<BTreeSet<MemberKey>, JobError> {
+    if job.attempt == 1 {
+        return Ok(BTreeSet::new());
+    }
+    let wanted = Vec::from_iter(job.members.iter().map(|member| (&job.post, &member.key)));
+    let tracked = invocation.table.tracked(wanted).await?;
+    Ok(tracked
+        .into_values()
+        .filter(|tracked| tracked.supersedes(job))
+        .map(|tracked| tracked.member)
+        .collect())
+}
+
 /// For a job that has come before. Queues what its records name, and returns what they leave open.
 async fn skip_what_is_done(
     invocation: &Invocation<'_>,
@@ -108,6 +130,7 @@ async fn skip_what_is_done(
     let mut records = Vec::new();
     let mut retries = Vec::new();
     while let Some((done, job)) = record.take().zip(rest.as_ref()) {
+        invocation.ledger.note(room, job, &done, Origin::EarlierRun).await?;
         retries.extend(done.retries(job));
         rest = done.rest(job);
         records.push(done);
@@ -143,8 +166,10 @@ fn member_to_call<'a>(
 
     let member = &members.readable[index];
     let is_banned = room.is_sweeping(&member.key);
-    // A held member's next step sees the ban. This job may have to queue that step.
-    if is_banned && !member.health.is_held() {
+    if member.health.disabled_since.is_some() {
+        Err(Outcome::Skipped(Reason::Disabled))
+    } else if is_banned && !member.health.is_held() {
+        // A held member's next step sees the ban. This job may have to queue that step.
         Err(Outcome::Skipped(Reason::Banned))
     } else if is_banned || room.paused_since.is_some() || member.is_served_from_backlog() {
         Err(Outcome::Held)

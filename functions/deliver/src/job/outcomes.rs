@@ -26,6 +26,7 @@ use crate::error::JobError;
 use crate::executor::{self, Attempt};
 use crate::gauge::Share;
 use crate::invocation::Invocation;
+use crate::ledger::Origin;
 
 /// How long an outcome that has more to follow waits for the job's other calls.
 const WAIT_FOR_OTHERS: Duration = Duration::from_millis(500);
@@ -186,7 +187,7 @@ impl<'a> Outcomes<'a> {
         {
             let record =
                 JobRecord::new(&self.job, invocation.now(), |member| self.known.get(member).cloned());
-            let record = invocation.put_record(&invocation.table, &self.job, record).await?;
+            let record = invocation.put_record(self.room, &self.job, record, Origin::Job).await?;
             invocation.jobs.send(record.retries(&self.job)).await?;
 
             match record.rest(&self.job) {

@@ -17,7 +17,8 @@ use crate::{Rejection, no_such_room, respond};
 
 pub enum View {
     Room,
-    Text(PostId),
+    /// `None` if the link does not end in a post's id.
+    Text(Option<PostId>),
     Feed,
     Json,
 }
@@ -41,9 +42,9 @@ pub async fn serve(
             render::page(&room, part, members, &texts.visible, texts.older.as_ref(), request)
         }
         View::Text(id) => {
-            let text = table.text(name, id).await?.filter(|text| is_visible(&served.room, text));
-            let text =
-                text.ok_or_else(|| Refusal::new(Code::NotFound, "this room does not show such a text"))?;
+            let missing = || Refusal::new(Code::NotFound, "this room does not show such a text");
+            let text = table.text(name, id.as_ref().ok_or_else(missing)?).await?;
+            let text = text.filter(|text| is_visible(&served.room, text)).ok_or_else(missing)?;
             render::page(&room, Part::One, 0, &[text], None, request)
         }
         View::Feed => {

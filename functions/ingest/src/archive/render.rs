@@ -27,7 +27,7 @@ const SHOWN_CHARS: usize = 16_000;
 const HEADLINE_CHARS: usize = 80;
 
 static STYLE: LazyLock<Style> =
-    LazyLock::new(|| Style::new(include_str!("../../templates/room.css"), "'none'"));
+    LazyLock::new(|| Style::new(include_str!("../../templates/room.css"), "'none'", "'none'"));
 
 pub struct RoomView<'a> {
     title: String,
@@ -78,6 +78,7 @@ struct Feed<'a> {
 struct Missing {
     heading: &'static str,
     explanation: &'static str,
+    room_url: Option<String>,
 }
 
 impl<'a> RoomView<'a> {
@@ -175,7 +176,7 @@ pub fn json(room: &RoomView<'_>, texts: &Texts) -> String {
 }
 
 /// A refusal, for a browser.
-pub fn missing(refusal: &Refusal, request: &Request) -> Response<Body> {
+pub fn missing(refusal: &Refusal, room_url: Option<&ParticipantUrl>, request: &Request) -> Response<Body> {
     let (heading, explanation) = match refusal.code {
         Code::NotFound if *refusal == no_such_room() => (
             "No public room here",
@@ -189,5 +190,10 @@ pub fn missing(refusal: &Refusal, request: &Request) -> Response<Body> {
         }
         _ => ("The room cannot be shown", "The fault is not yours. Try again in a moment."),
     };
-    respond::page(refusal.status, Missing { heading, explanation }.to_string(), &STYLE, request)
+    respond::page(
+        refusal.status,
+        Missing { heading, explanation, room_url: room_url.map(ToString::to_string) }.to_string(),
+        &STYLE,
+        request,
+    )
 }

@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::channels::Channels;
 use crate::event_type::EventType;
 use crate::format::{Kind, Versioned};
 use crate::member::Member;
 use crate::member_key::MemberKey;
 use crate::post::{Post, PostRef};
 use crate::url::ParticipantUrl;
+use crate::webhook::subscription::Filter;
 
 /// A post gets its time before it is stored, and from another clock than a member's joining.
 /// This covers ingest's time-out and the difference between the clocks.
-const JOINING_SLACK: Duration = Duration::from_mins(1);
+pub const JOINING_SLACK: Duration = Duration::from_mins(1);
 
 /// The members that one post is for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +27,8 @@ pub struct Audience {
     /// Absent for a text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event_type: Option<EventType>,
+    #[serde(default, skip_serializing_if = "Channels::is_empty")]
+    pub channels: Channels,
 }
 
 /// A member's claim to a post.
@@ -36,14 +40,19 @@ pub enum Claim {
     /// It joined so soon after the post that it may have been a member when the post was stored.
     Possible,
     JoinedLater,
-    /// The post is its own, or is of a type that it does not get.
+    /// The post is its own or is not for it, or the member is disabled.
     None,
 }
 
 impl Audience {
     pub fn of(post: &Post) -> Self {
         let event_type = post.event_type().filter(|_| !post.kind.is_text());
-        Self { post: post.reference(), author: post.sender().cloned(), event_type }
+        Self {
+            post: post.reference(),
+            author: post.sender().cloned(),
+            event_type,
+            channels: post.tags.channels.clone(),
+        }
     }
 
     pub fn claim(&self, member: &Member) -> Claim {
@@ -65,9 +74,28 @@ impl Audience {
         member.posta_url().is_none_or(|url| self.event_type.is_none() && Some(url) != self.author.as_ref())
     }
 
-    /// Whether the member gets such posts at all, whenever it joined.
+    /// Whether the member gets such posts now, whenever it joined.
     pub fn is_for(&self, member: &Member) -> bool {
-        self.may_include(&member.key) && member.destination.wants(self.event_type.as_ref())
+        let endpoint = member.destination.endpoint();
+        self.may_include(&member.key)
+            && member.health.disabled_since.is_none()
+            && endpoint.is_none_or(|endpoint| self.passes(endpoint.subscription.filter()))
+    }
+
+    /// Whether it got such posts when this one came, whenever it joined.
+    pub fn was_for(&self, member: &Member) -> bool {
+        let time = self.post.received_at;
+        let filter = member.destination.endpoint().map(|endpoint| endpoint.subscription.filter_at(time));
+        self.may_include(&member.key)
+            && member.health.disabled_since.is_none_or(|since| time <= since)
+            && filter.is_none_or(|filter| filter.is_some_and(|filter| self.passes(filter)))
+    }
+
+    fn passes(&self, filter: &Filter) -> bool {
+        match &self.event_type {
+            Some(event_type) => filter.matches(event_type, &self.channels),
+            None => filter.matches(&EventType::text(), &self.channels),
+        }
     }
 }
 
@@ -113,7 +141,8 @@ mod tests {
             received_at: Timestamp::from_millis(1_000),
             kind: Default::default(),
         };
-        let audience = Audience { post, author: Some(alice.clone()), event_type: None };
+        let audience =
+            Audience { post, author: Some(alice.clone()), event_type: None, channels: Channels::default() };
         let claim = |url: &ParticipantUrl, joined| {
             audience.claim(&Member::new(url.into(), Timestamp::from_millis(joined), MembershipId::new(1)))
         };

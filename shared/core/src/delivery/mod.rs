@@ -1,5 +1,6 @@
 //! The rules of delivery: who is owed a post, what an answer means, and what follows from it.
 
+pub mod attempt_id;
 pub mod audience;
 pub mod backlog;
 pub mod chain;
@@ -13,4 +14,7 @@ pub mod patience;
 pub mod record;
 pub mod removal;
 pub mod schedule;
+mod stored_record;
+pub mod tally;
+pub mod tracking;
 pub mod verdict;

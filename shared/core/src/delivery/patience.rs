@@ -11,12 +11,10 @@ use super::outcome::{Outcome, Reason};
 use super::schedule::RetrySchedule;
 use crate::destination::Destination;
 use crate::health::Failing;
+use crate::limits::default_webhook_hold;
 use crate::member::Member;
 use crate::room::Room;
-use crate::time::{DAY, Timestamp};
-
-/// It outlasts a weekend.
-const WEBHOOK_HOLD: Duration = DAY.saturating_mul(3);
+use crate::time::Timestamp;
 
 /// It outlasts a deployment, during which a proxy may answer 404.
 pub const WEBHOOK_GRACE: Duration = Duration::from_hours(1);
@@ -34,11 +32,6 @@ pub struct Patience<'a> {
     always_retries: bool,
     /// The end of the member's or the room's last pause. Every wait starts anew from there.
     resumed_at: Timestamp,
-}
-
-/// For a room that keeps its posts this long, or else for ever.
-pub fn default_webhook_hold(keep: Option<Duration>) -> Duration {
-    keep.map_or(WEBHOOK_HOLD, |keep| keep.min(WEBHOOK_HOLD))
 }
 
 /// How long the room's posts wait for a webhook member.
@@ -133,6 +126,7 @@ mod tests {
     use crate::ids::{MembershipId, WebhookId};
     use crate::room::RoomKey;
     use crate::secret::StackSecret;
+    use crate::time::DAY;
     use crate::url::{ParticipantUrl, UrlPolicy};
     use crate::webhook::endpoint::Endpoint;
     use crate::webhook::secrets::{Secrets, StoredSecret};

@@ -7,33 +7,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::delivery::job::{Job, Recipient};
 use crate::delivery::outcome::{Outcome, Reason};
+
 use crate::format::{Kind, Versioned};
 use crate::ids::JobId;
 use crate::member_key::MemberKey;
 use crate::text::{one_line, prefix_bytes};
 use crate::time::Timestamp;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct JobRecord {
     pub job: JobId,
     pub attempt: u32,
     pub finished_at: Timestamp,
     /// An operator sent the post again.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replay: bool,
-    /// A bare list, because it is nearly everyone and each kilobyte is a write unit.
+    /// In order of key.
     pub delivered: Vec<MemberKey>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub undelivered: BTreeMap<MemberKey, Outcome>,
     /// Their calls had not ended. They are [the rest](Self::rest) of the job, which has a record of its own.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pending: Vec<MemberKey>,
-    /// For the webhook members in `undelivered`, if they were called.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    calls: BTreeMap<MemberKey, CallDetails>,
-    /// The status and the milliseconds of each webhook member in `delivered`, in that order, which spares their keys.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    successes: Vec<(u16, u64)>,
+    pub(super) pending: Vec<MemberKey>,
+    /// For the webhook members that were called.
+    pub(super) calls: BTreeMap<MemberKey, CallDetails>,
 }
 
 /// How much of a failed call's response is kept.
@@ -79,40 +73,24 @@ impl JobRecord {
             undelivered: BTreeMap::new(),
             pending: Vec::new(),
             calls: BTreeMap::new(),
-            successes: Vec::new(),
         };
-
-        let mut calls = BTreeMap::new();
         for Recipient { key, .. } in &job.members {
             let Some((outcome, call)) = attempt_of(key) else {
                 record.pending.push(key.clone());
                 continue;
             };
-            calls.extend(call.map(|call| (key.clone(), call)));
+            record.calls.extend(call.map(|call| (key.clone(), call)));
             match outcome {
                 Outcome::Delivered => record.delivered.push(key.clone()),
                 _ => drop(record.undelivered.insert(key.clone(), outcome)),
             }
         }
-        record.with_calls(calls)
+        record.delivered.sort();
+        record
     }
 
-    /// `calls` has each webhook member that was called.
-    fn with_calls(mut self, mut calls: BTreeMap<MemberKey, CallDetails>) -> Self {
-        let success = |member| calls.remove(member).and_then(|call| Some((call.status?, call.millis)));
-        self.successes =
-            self.delivered.iter().filter(|member| member.is_webhook()).map_while(success).collect();
-        Self { calls, ..self }
-    }
-
-    pub fn call(&self, member: &MemberKey) -> Option<CallDetails> {
-        if let Some(call) = self.calls.get(member) {
-            let status = self.undelivered.get(member).and_then(Outcome::reason).and_then(Reason::status);
-            return Some(CallDetails { status, ..call.clone() });
-        }
-        let mut successes = self.delivered.iter().filter(|member| member.is_webhook()).zip(&self.successes);
-        let (_, &(status, millis)) = successes.find(|(delivered, _)| *delivered == member)?;
-        Some(CallDetails { status: Some(status), millis, response: String::new() })
+    pub fn call(&self, member: &MemberKey) -> Option<&CallDetails> {
+        self.calls.get(member)
     }
 
     /// With no trace of `member`.
@@ -121,9 +99,13 @@ impl JobRecord {
         rest.delivered.retain(|other| other != member);
         rest.undelivered.remove(member);
         rest.pending.retain(|other| other != member);
-        let calls =
-            rest.outcomes().filter_map(|(other, _)| Some((other.clone(), self.call(other)?))).collect();
-        rest.with_calls(calls)
+        rest.calls.remove(member);
+        rest
+    }
+
+    pub fn outcome_of(&self, member: &MemberKey) -> Option<Outcome> {
+        let is_delivered = self.delivered.binary_search(member).is_ok();
+        is_delivered.then_some(Outcome::Delivered).or_else(|| self.undelivered.get(member).copied())
     }
 
     pub fn outcomes(&self) -> impl Iterator<Item = (&MemberKey, Outcome)> {

@@ -8,6 +8,7 @@ use super::outcome::Reason;
 use crate::destination::{Destination, Rights};
 use crate::format::{Kind, Versioned};
 use crate::ids::{MembershipId, PostId};
+use crate::labels::Labels;
 use crate::member::Member;
 use crate::member_key::MemberKey;
 use crate::rate_limit::RateLimit;
@@ -35,6 +36,8 @@ pub struct Removal {
     pub rate_limit: Option<RateLimit>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Endpoint>,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub author: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -88,6 +91,7 @@ impl Removal {
             membership: Some(member.membership.clone()),
             failing_since: member.health.failing.as_ref().map(|failing| failing.since),
             rate_limit: member.rate_limit,
+            labels: member.labels.clone(),
             endpoint: member.destination.endpoint().cloned(),
             author,
             added,
@@ -105,6 +109,7 @@ impl Removal {
             membership: None,
             failing_since: None,
             rate_limit: None,
+            labels: Labels::default(),
             endpoint: None,
             author: false,
             added: false,
@@ -120,7 +125,7 @@ impl Removal {
     /// The member as it is when it is restored: with its date of joining, and no failures.
     pub fn restored(&self, membership: MembershipId) -> Option<Member> {
         let member = Member::new(self.destination()?, self.joined_at, membership);
-        Some(Member { rate_limit: self.rate_limit, ..member })
+        Some(Member { rate_limit: self.rate_limit, labels: self.labels.clone(), ..member })
     }
 
     pub fn is_automatic(&self) -> bool {

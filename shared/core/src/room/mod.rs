@@ -3,6 +3,8 @@
 mod access;
 mod key;
 mod privacy;
+mod reference;
+pub mod settings;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,12 +14,14 @@ use serde::{Deserialize, Serialize};
 pub use self::access::{Access, InvalidAccess};
 pub use self::key::{KEY_LEAD, RoomKey};
 pub use self::privacy::{Privacy, PrivateTime};
+pub use self::reference::{InvalidRoomRef, RoomRef};
 use crate::ban::Domain;
 use crate::format::{Kind, Versioned};
 use crate::ids::RoomName;
+use crate::labels::Labels;
 use crate::member_key::MemberKey;
 use crate::posta::actor::{ActorDocument, ListedKey};
-use crate::task::{Cursor, KeepChange, SweepProgress, Task};
+use crate::task::{Cursor, Indexing, KeepChange, SweepProgress, Task};
 use crate::time::{DAY, Timestamp};
 use crate::url::ParticipantUrl;
 
@@ -36,6 +40,10 @@ pub struct Room {
     /// The name that people see.
     pub title: String,
     pub about: String,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    #[serde(default)]
+    pub indexing: Indexing,
     pub created_at: Timestamp,
     #[serde(default, skip_serializing_if = "Access::is_open")]
     pub access: Access,
@@ -116,6 +124,8 @@ impl Room {
             title: name.to_string(),
             name,
             about: String::new(),
+            labels: Labels::default(),
+            indexing: Indexing::Done,
             created_at: now,
             id: None,
             access: Access::Open,
@@ -139,6 +149,21 @@ impl Room {
             sweep_progress: BTreeMap::new(),
             revision: 0,
         }
+    }
+
+    pub fn default_title(&self) -> String {
+        self.labels.external_id.as_ref().map_or(self.name.to_string(), |id| {
+            crate::text::prefix(id.as_str(), crate::limits::MAX_NAME_CHARS).to_owned()
+        })
+    }
+
+    pub fn is_indexed(&self) -> bool {
+        self.indexing == Indexing::Done
+    }
+
+    /// No post from before this time is left.
+    pub fn kept_since(&self, now: Timestamp) -> Timestamp {
+        self.keep().filter(|_| self.keep_change.is_none()).map_or(Timestamp::EPOCH, |keep| now - keep)
     }
 
     /// The newest key whose time has come, or else the oldest.
@@ -196,7 +221,11 @@ impl Room {
             return vec![Task::Delete];
         }
         let keep = self.keep_change.iter().map(|_| Task::Keep { keep_seconds: self.keep_seconds });
-        keep.chain(self.resuming.iter().map(|_| Task::Resume))
+        let index = (!self.is_indexed()).then_some(Task::Index);
+        index
+            .into_iter()
+            .chain(keep)
+            .chain(self.resuming.iter().map(|_| Task::Resume))
             .chain(self.removing_strangers.iter().map(|_| Task::RemoveStrangers))
             .chain(self.sweeping.iter().map(|domain| Task::Sweep { host: domain.clone() }))
             .collect()

@@ -5,16 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use super::headers::{HeaderChange, InvalidHeader, Login, OwnHeaders};
 use super::secrets::Secrets;
+use super::subscription::{Filter, Subscription};
 use super::url::WebhookUrl;
-use crate::event_type::TypeFilter;
+use crate::ids::digest;
+use crate::posta::json;
 use crate::posta::keys::CryptoError;
 use crate::secret::{Sealed, Vault};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub url: WebhookUrl,
-    #[serde(default, skip_serializing_if = "TypeFilter::is_empty")]
-    pub types: TypeFilter,
+    #[serde(flatten)]
+    pub subscription: Subscription,
     #[serde(flatten)]
     pub secrets: Secrets,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -61,12 +63,17 @@ pub enum RequestChangeError {
 }
 
 impl Endpoint {
-    pub fn new(url: WebhookUrl, types: TypeFilter, secrets: Secrets) -> Self {
-        Self { url, types, secrets, headers: None, revision: 0 }
+    pub fn new(url: WebhookUrl, filter: Filter, secrets: Secrets) -> Self {
+        Self { url, subscription: Subscription::new(filter), secrets, headers: None, revision: 0 }
     }
 
     pub fn header_count(&self) -> usize {
         self.headers.as_ref().map_or(0, |headers| headers.count)
+    }
+
+    /// Of the sealed ones, so it gives nothing away.
+    pub fn headers_digest(&self) -> String {
+        digest([json::to_string(&self.headers)])
     }
 
     pub fn has_login(&self) -> bool {

@@ -5,4 +5,5 @@ pub mod endpoint;
 pub mod headers;
 pub mod secrets;
 pub mod signature;
+pub mod subscription;
 pub mod url;

@@ -132,6 +132,13 @@ impl Secrets {
         Ok(Self { stand_in: current.is_none(), ..secrets })
     }
 
+    /// When each old secret stops signing, latest first.
+    pub fn overlap_ends(&self, now: Timestamp) -> Vec<Timestamp> {
+        let mut ends: Vec<Timestamp> = self.still_signing(now).map(|old| old.until).collect();
+        ends.sort_by(|a, b| b.cmp(a));
+        ends
+    }
+
     pub fn is_stand_in(&self) -> bool {
         self.stand_in
     }

@@ -102,6 +102,14 @@ impl WebhookUrl {
     }
 }
 
+/// For those who may see no secret. A path or a query may hold one.
+pub fn without_target(url: &str) -> String {
+    match split(url) {
+        (_, _, "" | "/") => url.to_owned(),
+        (scheme, authority, _) => format!("{scheme}{authority}/…"),
+    }
+}
+
 /// Splits a URL into its scheme with `://`, its authority, and its path and query, all as they are written.
 pub fn split(url: &str) -> (&str, &str, &str) {
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |start| start + 3));

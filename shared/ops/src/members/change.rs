@@ -1,8 +1,10 @@
 //! Adding, changing and removing members.
 
+use postroom_core::channels::Channels;
 use postroom_core::destination::{Destination, Rights};
 use postroom_core::event_type::TypeFilter;
 use postroom_core::ids::WebhookId;
+use postroom_core::labels::{ExternalId, LabelChange, Labels};
 use postroom_core::member::Member;
 use postroom_core::member_key::MemberKey;
 use postroom_core::notice::NoticeTarget;
@@ -13,12 +15,14 @@ use postroom_core::webhook::endpoint::{Endpoint, HeadersFollow, RequestChange};
 use postroom_core::webhook::headers::{HeaderChange, OwnHeaders};
 use postroom_core::webhook::secrets::{Secrets, StoredSecret};
 use postroom_core::webhook::signature::WebhookSecret;
+use postroom_core::webhook::subscription::Filter;
 use postroom_core::webhook::url::WebhookUrl;
-use postroom_store::Admission;
+use postroom_store::{Admission, StoreError};
 use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::members::details::MemberDetails;
+use crate::members::endpoint::Rotation;
 use crate::members::list::Standing;
 use crate::ops::Ops;
 
@@ -27,6 +31,8 @@ pub struct NewWebhook {
     /// As it was typed. What is permitted depends on the stack.
     pub url: String,
     pub types: TypeFilter,
+    pub channels: Channels,
+    pub labels: Labels,
     /// One that its user brings along.
     pub secret: Option<WebhookSecret>,
     pub headers: OwnHeaders,
@@ -38,12 +44,24 @@ pub struct NewWebhook {
 pub struct MemberChange {
     pub url: Option<String>,
     pub types: Option<TypeFilter>,
+    pub channels: Option<Channels>,
+    pub labels: LabelChange,
     pub headers: HeaderChange,
     pub headers_follow: HeadersFollow,
     pub author: Option<bool>,
     /// `Some(None)` lifts it.
     pub rate_limit: Option<Option<RateLimit>>,
     pub paused: Option<bool>,
+    pub disabled: Option<bool>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct NewPosta {
+    /// As it was typed.
+    pub url: String,
+    pub author: bool,
+    pub labels: Labels,
+    pub rate_limit: Option<RateLimit>,
 }
 
 #[derive(Debug, Serialize)]
@@ -69,11 +87,11 @@ impl Ops {
         let vault = stack_secret.for_member(&room.name, &id);
         let secrets =
             Secrets::new(StoredSecret::new(new.secret.as_ref(), vault, self.fresh_number("secret"))?);
-        let mut endpoint = Endpoint::new(url, new.types, secrets);
+        let mut endpoint = Endpoint::new(url, Filter { types: new.types, channels: new.channels }, secrets);
         endpoint.set_headers(&headers, login.is_some(), vault)?;
 
         let secret = Some(endpoint.secrets.current(vault)?.expose());
-        let member = self.new_member(Destination::Webhook(id, endpoint), new.rate_limit);
+        let member = self.new_member(Destination::Webhook(id, endpoint), new.labels, new.rate_limit);
         let member = match self.admit(room, member).await {
             // The id is this request's own, so an earlier try of it has got this far.
             Err(Error::AlreadyMember(key)) => self.show_member(room, &key).await?,
@@ -82,23 +100,65 @@ impl Ops {
         Ok(Added { member, secret })
     }
 
+    /// Changes the member that has this id, or else adds a webhook member with it. Says whether it is new.
+    pub async fn put_member(
+        &self,
+        room: &Room,
+        id: &ExternalId,
+        change: MemberChange,
+        secret: Option<WebhookSecret>,
+    ) -> Result<(Added, bool)> {
+        if MemberKey::from_id(id.as_str()).is_none()
+            && self.table.find_member(&room.name, id).await?.is_none()
+        {
+            let new = NewWebhook {
+                url: change.url.clone().ok_or(Error::NoUrl)?,
+                types: change.types.clone().unwrap_or_default(),
+                channels: change.channels.clone().unwrap_or_default(),
+                labels: Labels { external_id: Some(id.clone()), ..change.labels.to_labels() },
+                secret: secret.clone(),
+                headers: change.headers.set.clone(),
+                rate_limit: change.rate_limit.flatten(),
+            };
+            match self.add_webhook(room, new).await {
+                // Another request has added it meanwhile.
+                Err(Error::Store(StoreError::IdTaken(_))) => {}
+                added => {
+                    let Added { member, secret } = added?;
+                    let key = member.id.into();
+                    let member = self.set_sending(room, &key, change.paused, change.disabled).await?;
+                    return Ok((Added { member, secret }, true));
+                }
+            }
+        }
+
+        let key = self.member_by_id(room, id.as_str()).await?;
+        let mut member = self.update_member(room, &key, change).await?;
+        if secret.is_some() {
+            self.rotate_secret(room, &key, Rotation { overlap: None, secret }).await?;
+            member = self.show_member(room, &key).await?;
+        }
+        Ok((Added { member, secret: None }, false))
+    }
+
     /// One that has joined by itself counts as added from now on, and so stays if the room becomes private.
     pub async fn add_posta(
         &self,
         room: &Room,
-        typed_url: &str,
-        author: bool,
-        rate_limit: Option<RateLimit>,
+        NewPosta { url, author, labels, rate_limit }: NewPosta,
     ) -> Result<Added> {
-        let url = ParticipantUrl::parse_typed(typed_url, self.url_policy)?;
+        let url = ParticipantUrl::parse_typed(&url, self.url_policy)?;
         let rights = Rights { author, added: true };
-        let member = self.new_member(Destination::Posta(url, rights), rate_limit);
+        let member = self.new_member(Destination::Posta(url, rights), labels, rate_limit);
 
         let stranger =
             self.table.member(&room.name, &member.key).await?.filter(|found| room.is_stranger(found));
         if let Some(stranger) = stranger
             && self.table.set_rights(&room.name, &stranger, rights).await?
         {
+            if !member.labels.is_empty() {
+                self.table.change_labels(&room.name, &member.key, &member.labels.clone().into()).await?;
+            }
             if rate_limit.is_some() {
                 self.table.set_rate_limit(&room.name, &member.key, rate_limit).await?;
             }
@@ -107,8 +167,8 @@ impl Ops {
         Ok(Added { member: self.admit(room, member).await?, secret: None })
     }
 
-    fn new_member(&self, destination: Destination, rate_limit: Option<RateLimit>) -> Member {
-        Member { rate_limit, ..Member::new(destination, self.now(), self.table.new_membership()) }
+    fn new_member(&self, destination: Destination, labels: Labels, rate_limit: Option<RateLimit>) -> Member {
+        Member { labels, rate_limit, ..Member::new(destination, self.now(), self.table.new_membership()) }
     }
 
     async fn admit(&self, room: &Room, member: Member) -> Result<MemberDetails> {
@@ -128,29 +188,52 @@ impl Ops {
         change: MemberChange,
     ) -> Result<MemberDetails> {
         let url = change.url.as_ref().map(|url| WebhookUrl::parse(url, self.url_policy)).transpose()?;
-        let changes_endpoint = url.is_some() || change.types.is_some() || !change.headers.is_empty();
+        let changes_filter = change.types.is_some() || change.channels.is_some();
+        let changes_endpoint = url.is_some() || changes_filter || !change.headers.is_empty();
         let is_removed = matches!(self.standing(room, key).await?, Standing::Removed(_));
-        if is_removed && (change.author.is_some() || change.paused.is_some()) {
+        if is_removed && (change.author.is_some() || change.paused.is_some() || change.disabled.is_some()) {
             return Err(Error::MemberRemoved);
         }
         match (key, change.author) {
             (MemberKey::Posta(_), _) if changes_endpoint => return Err(Error::NotAWebhook),
+            (MemberKey::Webhook(_), Some(true)) => return Err(Error::NotPosta),
+            _ => {}
+        }
+
+        if !change.labels.is_empty() {
+            self.table.change_labels(&room.name, key, &change.labels).await?;
+        }
+        match (key, change.author) {
             (MemberKey::Posta(_), Some(author)) => {
                 let member = self.member(room, key).await?;
                 let added = author || !room.is_stranger(&member);
                 self.table.set_rights(&room.name, &member, Rights { author, added }).await?;
             }
-            (MemberKey::Webhook(_), Some(true)) => return Err(Error::NotPosta),
             (MemberKey::Webhook(id), _) if changes_endpoint => {
                 let request = RequestChange { url, headers: change.headers, follow: change.headers_follow };
-                self.update_endpoint(room, id, &request, change.types).await?
+                self.update_endpoint(room, id, &request, change.types, change.channels).await?
             }
             _ => {}
         }
         if let Some(limit) = change.rate_limit {
             self.table.set_rate_limit(&room.name, key, limit).await?;
         }
-        match change.paused {
+        self.set_sending(room, key, change.paused, change.disabled).await
+    }
+
+    async fn set_sending(
+        &self,
+        room: &Room,
+        key: &MemberKey,
+        paused: Option<bool>,
+        disabled: Option<bool>,
+    ) -> Result<MemberDetails> {
+        match disabled {
+            Some(true) => return self.disable_member(room, key).await,
+            Some(false) => drop(self.enable_member(room, key).await?),
+            None => {}
+        }
+        match paused {
             Some(true) => self.pause_member(room, key).await,
             Some(false) => self.resume_member(room, key).await,
             None => self.show_member(room, key).await,
@@ -163,10 +246,16 @@ impl Ops {
         id: &WebhookId,
         request: &RequestChange,
         types: Option<TypeFilter>,
+        channels: Option<Channels>,
     ) -> Result<()> {
         let secret = self.secret().await?;
         let apply = |endpoint: &mut Endpoint| {
-            endpoint.types = types.clone().unwrap_or(endpoint.types.clone());
+            let before = endpoint.subscription.filter().clone();
+            let filter = Filter {
+                types: types.clone().unwrap_or(before.types),
+                channels: channels.clone().unwrap_or(before.channels),
+            };
+            endpoint.subscription.change_filter(filter, self.now());
             Ok::<_, Error>(endpoint.change_request(request, secret.for_member(&room.name, id))?)
         };
         self.table.change_endpoint(&room.name, id, apply).await?;
@@ -177,10 +266,20 @@ impl Ops {
 
     /// It cannot be restored afterwards. For a member that was removed automatically, that is all that changes.
     pub async fn remove_member(&self, room: &Room, key: MemberKey) -> Result<Removed> {
+        // An item that cannot be read can still be removed.
+        let member = self.table.members_named(&room.name, &[&key]).await.unwrap_or_default().pop();
+        let mut labels = member.as_ref().map(|member| member.labels.clone()).unwrap_or_default();
         if !self.table.remove_member(&room.name, &key, NoticeTarget::of(room, 0)).await?
             && let Standing::Removed(removal) = self.standing(room, &key).await?
         {
+            labels = removal.labels.clone();
             self.table.make_removal_final(&room.name, *removal).await?;
+        }
+
+        // Its step finds it gone, and ends what waited for it.
+        self.start_catching_up(&room.name, &member).await?;
+        if let Some(id) = &labels.external_id {
+            self.table.tidy_member_id(&room.name, id).await?;
         }
         Ok(Removed { removed: key })
     }

@@ -1,19 +1,23 @@
 //! A member's state, as the CLI and the API show it.
 
-use std::fmt;
+use std::collections::BTreeMap;
 
 use postroom_core::delivery::outcome::Reason;
 use postroom_core::delivery::removal::{Removal, RemovalCause};
 use postroom_core::destination::Destination;
 use postroom_core::health::Health;
 use postroom_core::ids::PostId;
+use postroom_core::labels::Labels;
 use postroom_core::member::Member;
 use postroom_core::member_key::MemberKey;
+use postroom_core::member_state::State;
 use postroom_core::rate_limit::RateLimit;
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use crate::ops::Ops;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -23,32 +27,22 @@ pub enum MemberKind {
     Posta,
 }
 
-/// The last two are those of a former member.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    Active,
-    Failing,
-    Held,
-    Behind,
-    Paused,
-    Removed,
-    Left,
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 #[derive(Debug, Clone, Serialize)]
 pub struct MemberDetails {
     pub id: String,
+    pub external_id: Option<String>,
+    pub description: String,
+    pub metadata: BTreeMap<String, String>,
     pub kind: MemberKind,
     pub url: String,
     pub types: Vec<String>,
+    pub channels: Vec<String>,
+    /// When each old secret that still signs stops doing so, latest first.
+    pub old_secrets_until: Vec<String>,
     pub header_count: usize,
+    /// It changes whenever they may have.
+    #[serde(skip)]
+    pub headers_digest: String,
     /// They are sealed, so only what is said of one member has them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub header_names: Option<Vec<String>>,
@@ -70,26 +64,58 @@ pub struct MemberDetails {
     pub condition: Condition,
 }
 
-impl MemberDetails {
+impl Ops {
     /// As if it were active.
-    pub(crate) fn of(member: &Member) -> Self {
-        Self {
+    pub(crate) fn details_as_active(&self, member: &Member) -> MemberDetails {
+        MemberDetails {
             rate_limit: member.rate_limit,
             consecutive_perm_failures: member.consecutive_perm_failures,
-            ..Self::new(&member.key, Some(&member.destination), member.joined_at)
+            ..self.bare_details(
+                &member.key,
+                Some(&member.destination),
+                member.labels.clone(),
+                member.joined_at,
+            )
         }
     }
 
+    pub(crate) fn details_of_removal(&self, removal: &Removal) -> MemberDetails {
+        let failures =
+            if let RemovalCause::Failures { posts, .. } = &removal.cause { posts.len() as u8 } else { 0 };
+        let details = self.bare_details(
+            &removal.key,
+            removal.destination().as_ref(),
+            removal.labels.clone(),
+            removal.joined_at,
+        );
+        MemberDetails { consecutive_perm_failures: failures, rate_limit: removal.rate_limit, ..details }
+            .in_condition(Condition::Removed(removal.cause.clone()), Some(removal.removed_at))
+    }
+
     /// Of a former member, the destination may be gone.
-    pub(crate) fn new(key: &MemberKey, destination: Option<&Destination>, joined_at: Timestamp) -> Self {
+    pub(crate) fn bare_details(
+        &self,
+        key: &MemberKey,
+        destination: Option<&Destination>,
+        labels: Labels,
+        joined_at: Timestamp,
+    ) -> MemberDetails {
         let endpoint = destination.and_then(Destination::endpoint);
-        Self {
+        let filter = endpoint.map(|endpoint| endpoint.subscription.filter().clone()).unwrap_or_default();
+        let overlaps = endpoint.map(|endpoint| endpoint.secrets.overlap_ends(self.now())).unwrap_or_default();
+        MemberDetails {
             id: key.id(),
+            external_id: labels.external_id.map(|id| id.to_string()),
+            description: labels.description,
+            metadata: labels.metadata,
             kind: if key.is_webhook() { MemberKind::Webhook } else { MemberKind::Posta },
-            url: url_of(key, destination),
-            types: endpoint.map(|endpoint| endpoint.types.patterns().to_vec()).unwrap_or_default(),
+            url: self.shown_url(key, &url_of(key, destination)),
+            types: filter.types.patterns().to_vec(),
+            channels: filter.channels.names().to_vec(),
+            old_secrets_until: overlaps.iter().map(ToString::to_string).collect(),
             header_count: endpoint.map_or(0, |endpoint| endpoint.header_count()),
             header_names: None,
+            headers_digest: endpoint.map(|endpoint| endpoint.headers_digest()).unwrap_or_default(),
             author: destination.is_some_and(|destination| destination.rights().author),
             rate_limit: None,
             joined_at: joined_at.to_string(),
@@ -103,7 +129,9 @@ impl MemberDetails {
             condition: Condition::Active,
         }
     }
+}
 
+impl MemberDetails {
     pub(crate) fn in_condition(self, condition: Condition, since: Option<Timestamp>) -> Self {
         Self {
             state: condition.state(),
@@ -115,25 +143,10 @@ impl MemberDetails {
     }
 }
 
-impl From<&Removal> for MemberDetails {
-    fn from(removal: &Removal) -> Self {
-        let failures =
-            if let RemovalCause::Failures { posts, .. } = &removal.cause { posts.len() as u8 } else { 0 };
-        let details = Self::new(&removal.key, removal.destination().as_ref(), removal.joined_at);
-        Self { consecutive_perm_failures: failures, rate_limit: removal.rate_limit, ..details }
-            .in_condition(Condition::Removed(removal.cause.clone()), Some(removal.removed_at))
-    }
-}
-
 /// Empty for a webhook member of which nothing is on record.
 pub(crate) fn url_of(key: &MemberKey, destination: Option<&Destination>) -> String {
     let in_key = key.posta_url().map(|url| url.as_str());
     destination.map(Destination::expose_url).or(in_key).unwrap_or_default().to_owned()
-}
-
-/// Whether an operator may need to hear of it.
-pub(crate) fn is_troubled(member: &Member) -> bool {
-    member.consecutive_perm_failures > 0 || !member.health.is_clear()
 }
 
 /// How a member stands, in more detail than its `state`.
@@ -154,14 +167,16 @@ pub enum Condition {
     Behind,
     Paused,
     RoomPaused,
+    Disabled,
     Removed(RemovalCause),
 }
 
 impl Condition {
     /// Also says when it began.
     pub(crate) fn of(room: &Room, member: &Member, has_backlog: bool) -> (Self, Option<Timestamp>) {
-        let Health { failing, paused_since, hold, .. } = &member.health;
+        let Health { failing, paused_since, disabled_since, hold } = &member.health;
         match (hold, failing) {
+            _ if disabled_since.is_some() => (Self::Disabled, *disabled_since),
             _ if paused_since.is_some() => (Self::Paused, *paused_since),
             _ if room.paused_since.is_some() => (Self::RoomPaused, room.paused_since),
             (Some(hold), Some(failing)) if failing.down.is_some() => (
@@ -183,13 +198,14 @@ impl Condition {
             Self::Down { .. } | Self::Stalled => State::Held,
             Self::Behind => State::Behind,
             Self::Paused | Self::RoomPaused => State::Paused,
+            Self::Disabled => State::Disabled,
             Self::Removed(_) => State::Removed,
         }
     }
 
     fn why(&self) -> Option<String> {
         Some(match self {
-            Self::Active | Self::Paused => return None,
+            Self::Active | Self::Paused | Self::Disabled => return None,
             Self::Failing(last) | Self::Down { last, .. } => last.to_string(),
             Self::Counted => "a permanent failure".to_owned(),
             Self::Stalled => "it answers 429, or other calls to its host hang".to_owned(),

@@ -5,18 +5,20 @@ use std::time::Duration;
 use postroom_core::delivery::outcome::Reason;
 use postroom_core::destination::Destination;
 use postroom_core::event_type::EventType;
+use postroom_core::health::Health;
 use postroom_core::ids::PostId;
 use postroom_core::limits::HISTORY;
 use postroom_core::member_key::MemberKey;
+use postroom_core::notice::NoticeTarget;
 use postroom_core::room::Room;
-use postroom_core::time::DAY;
+use postroom_core::time::{DAY, Timestamp};
 use postroom_core::webhook::body;
 use postroom_core::webhook::endpoint::Endpoint;
 use postroom_core::webhook::secrets::StoredSecret;
 use postroom_core::webhook::signature::WebhookSecret;
 use postroom_outbound::HttpClient;
 use postroom_outbound::webhook::{self, Webhook};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
@@ -36,7 +38,7 @@ pub struct Rotation {
     pub secret: Option<WebhookSecret>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct TestResult {
     /// What the member got as `webhook-id`.
     pub id: String,
@@ -54,6 +56,9 @@ pub struct TestResult {
 
 impl Ops {
     pub async fn member_secret(&self, room: &Room, key: &MemberKey) -> Result<Secret> {
+        if self.hides_secrets {
+            return Err(Error::SecretsHidden);
+        }
         let Destination::Webhook(id, endpoint) = &self.destination(room, key).await? else {
             return Err(Error::NotAWebhook);
         };
@@ -81,24 +86,39 @@ impl Ops {
         }
     }
 
-    /// One call, made now, whatever the member's state. Nothing is stored, so trying an endpoint
-    /// that is still broken cannot count against it.
+    /// One call, made now, whatever the member's state. With a type, it carries the catalogue's example of that.
+    ///
+    /// A failure is not stored, so trying an endpoint that is still broken cannot count against it. A success
+    /// shows that the member is back.
     pub async fn test_member(
         &self,
         room: &Room,
         key: &MemberKey,
+        example_of: Option<&EventType>,
         client: &dyn HttpClient,
     ) -> Result<TestResult> {
         let Destination::Webhook(id, endpoint) = &self.destination(room, key).await? else {
             return Err(Error::NotAWebhook);
         };
-        let (secret, started) = (self.secret().await?, self.now());
-        let body = body::of_test(&room.name, id, started).into();
-        let test_id = PostId::at(started, self.platform().random.u128());
-        let test = Webhook { id: test_id, event_type: EventType::test(), hops: 0, body };
+        let secret = self.secret().await?;
+        let (event_type, body) = match example_of {
+            Some(name) => {
+                let example = self.catalogue_entry(name).await?.example;
+                (name.clone(), example.ok_or_else(|| Error::NoExample(name.clone()))?.into())
+            }
+            None => (EventType::test(), body::of_test(&room.name, id, self.now()).into()),
+        };
+
+        let started = self.now();
+        let test =
+            Webhook { id: PostId::at(started, self.platform().random.u128()), event_type, hops: 0, body };
         let response = client.send(test.request(endpoint, secret.for_member(&room.name, id), started)?).await;
         let details = webhook::details(&response, self.now().since(started));
         let failure = webhook::classify(&response, self.now()).reason();
+        if failure.is_none() {
+            self.note_test_success(room, key).await?;
+        }
+
         Ok(TestResult {
             id: test.id.to_string(),
             delivered: failure.is_none(),
@@ -108,5 +128,20 @@ impl Ops {
             duration_ms: details.millis,
             response: details.response,
         })
+    }
+
+    async fn note_test_success(&self, room: &Room, key: &MemberKey) -> Result<()> {
+        let Some(member) = self.table.member(&room.name, key).await? else { return Ok(()) };
+        if member.consecutive_perm_failures > 0 {
+            self.table.reset_failures(&room.name, &member).await?;
+        }
+        if !member.health.awaits_success() {
+            return Ok(());
+        }
+        let notices = NoticeTarget::of(room, 0);
+        let clear = |health: &mut Health, _| health.note_success(Timestamp::MAX);
+        let changed =
+            self.table.change_health_with_notice(&room.name, &(&member).into(), notices, clear).await?;
+        self.start_catching_up(&room.name, changed.as_ref().map(|(member, ())| member)).await
     }
 }

@@ -24,7 +24,7 @@ const WEBHOOK_PAGE: usize = 200;
 
 /// A backlog may have millions of posts, so it is counted only this far, and less far in a page of members.
 pub(crate) const WAITING_COUNTED: usize = 10_000;
-const WAITING_COUNTED_IN_A_PAGE: usize = 1_000;
+pub(crate) const WAITING_COUNTED_IN_A_PAGE: usize = 1_000;
 
 /// A member, or one that was removed automatically and can be restored.
 #[derive(Debug)]
@@ -70,7 +70,7 @@ impl Ops {
         page.items.retain(|removal| {
             removal.is_automatic() && rejoined.iter().all(|member| member.key != removal.key)
         });
-        Ok(page.map(|removal| (&removal).into()))
+        Ok(page.map(|removal| self.details_of_removal(&removal)))
     }
 
     /// It also shows a member that can be restored.
@@ -82,7 +82,7 @@ impl Ops {
                     Some(destination) => self.header_names(room, &destination).await,
                     None => None,
                 };
-                Ok(MemberDetails { header_names, ..(&*removal).into() })
+                Ok(MemberDetails { header_names, ..self.details_of_removal(&removal) })
             }
         }
     }
@@ -106,10 +106,20 @@ impl Ops {
         destination.ok_or_else(|| Error::NotAMember { room: room.name.clone(), member: key.clone() })
     }
 
-    /// The member, present or former, that has this id or URL. A Posta member comes first.
+    /// By its id, or by its external id.
+    pub async fn member_by_id(&self, room: &Room, typed: &str) -> Result<MemberKey> {
+        let key = match (MemberKey::from_id(typed), typed.parse()) {
+            (None, Ok(id)) => self.table.find_member(&room.name, &id).await?,
+            (key, _) => key,
+        };
+        key.ok_or_else(|| Error::UnknownMember(room.name.clone()))
+    }
+
+    /// The member, present or former, that has this id, external id or URL. A Posta member's URL comes first.
     pub async fn find_member(&self, room: &Room, typed: &str) -> Result<MemberKey> {
-        if let Some(key) = MemberKey::from_id(typed) {
-            return Ok(key);
+        match self.member_by_id(room, typed).await {
+            Err(Error::UnknownMember(_)) => {}
+            found => return found,
         }
         // Loopback URLs are taken whatever the stack permits now, since it may hold members from when it did.
         let posta = ParticipantUrl::parse_typed(typed, UrlPolicy::PublicAndLoopback).map(MemberKey::from);
@@ -120,6 +130,7 @@ impl Ops {
             return Ok(key.clone());
         }
         match &self.webhooks_at(room, typed.trim()).await?[..] {
+            [] if !typed.contains(['.', ':']) => Err(Error::UnknownMember(room.name.clone())),
             [] => posta.map_err(|why| Error::NoSuchMember(room.name.clone(), why)),
             [only] => Ok(only.clone()),
             several => Err(Error::AmbiguousUrl(several.iter().map(MemberKey::id).collect())),
@@ -193,7 +204,12 @@ impl Ops {
         }
     }
 
-    async fn details(&self, room: &Room, member: Member, most_waiting: usize) -> Result<MemberDetails> {
+    pub(crate) async fn details(
+        &self,
+        room: &Room,
+        member: Member,
+        most_waiting: usize,
+    ) -> Result<MemberDetails> {
         let backlog = self.table.backlog(&room.name, &member.membership);
         let (found, oldest) =
             if member.health.is_held() { backlog.count_up_to(most_waiting + 1).await? } else { (0, None) };
@@ -203,7 +219,7 @@ impl Ops {
             waiting: found.min(most_waiting),
             more_are_waiting: found > most_waiting,
             oldest_waiting_seconds: oldest.map(|oldest| self.now().since(oldest.post.received_at).as_secs()),
-            ..MemberDetails::of(&member)
+            ..self.details_as_active(&member)
         };
         Ok(details.in_condition(condition, since))
     }

@@ -3,6 +3,7 @@
 pub mod change;
 pub mod details;
 pub mod endpoint;
+pub mod in_state;
 pub mod list;
 pub mod report;
 pub mod resend;

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use postroom_core::delivery::patience::webhook_hold;
 use postroom_core::delivery::removal::{Departure, Removal, RemovalCause};
+use postroom_core::delivery::tracking::DeliveryState;
 use postroom_core::destination::Destination;
+use postroom_core::ids::WorkId;
 use postroom_core::member_key::MemberKey;
 use postroom_core::room::Room;
 use postroom_core::time::{MINUTE, Timestamp};
-use postroom_core::work::{RoomWork, Which, Work};
+use postroom_core::work::{ResendAction, Selection, Which, Work};
+use postroom_runtime::logs::Causes;
 use postroom_store::Restoration;
 use serde::Serialize;
 
@@ -47,6 +50,9 @@ pub struct RestoreResult {
     /// How many posts were queued for it, if it was to catch up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued: Option<usize>,
+    /// What goes on in the background.
+    #[serde(skip)]
+    pub work: Option<WorkId>,
 }
 
 impl RestoreResult {
@@ -68,6 +74,7 @@ impl RestoreResult {
             restored: restoration == Restoration::Restored,
             result,
             queued: None,
+            work: None,
         }
     }
 }
@@ -93,20 +100,30 @@ impl Ops {
             ));
         };
         let result = |restoration| RestoreResult::new(removal.destination().as_ref(), key, restoration);
+        let mut selection = self.missed_posts(room, &removal).await?;
         if catch_up == CatchUp::No {
-            return Ok(result(self.table.undo_removal(room, &removal, None).await?));
+            selection.action = ResendAction::TrackAsFailed;
         }
-        let since = self.missed_since(room, &removal).await?;
-        let work = RoomWork {
-            room: room.name.clone(),
-            work: Work::Resend(self.plan_resend(key, since, Which::Missed)?),
-        };
-        let restoration = self
-            .table
-            .undo_removal(room, &removal, Some(&work).filter(|_| catch_up == CatchUp::InBackground))
-            .await?;
+        let since = selection.since;
+        let planned = self.plan(Some(&room.name), Work::resend(key, selection));
+
+        // A request stores the work with the member, so that it is done even if the request dies.
+        let is_left_to_background =
+            catch_up == CatchUp::InBackground || (catch_up == CatchUp::No && self.patience_ends.is_some());
+        let restoration =
+            self.table.undo_removal(room, &removal, is_left_to_background.then_some(&planned.long)).await?;
         match (restoration, catch_up) {
-            (Restoration::AlreadyMember, CatchUp::InBackground) => self.table.put_work(&work).await?,
+            (Restoration::AlreadyMember, CatchUp::InBackground) => drop(self.hand_over(planned).await?),
+            (Restoration::Restored, CatchUp::No) if !is_left_to_background => {
+                drop(self.finish_work(planned, progress).await?)
+            }
+            // One step now, so that the count of what it missed is right at once.
+            (Restoration::Restored, CatchUp::No) => {
+                if let Err(error) = self.work_until(&mut planned.long.clone(), Timestamp::EPOCH).await {
+                    tracing::warn!(room = %room.name, error = %Causes(&error), "what was missed is counted later");
+                }
+                return Ok(RestoreResult { work: Some(planned.id), ..result(restoration) });
+            }
             (Restoration::Restored | Restoration::AlreadyMember, CatchUp::Yes) => {
                 let cut_short = |source| Error::CatchUpCutShort {
                     room: room.name.clone(),
@@ -114,10 +131,13 @@ impl Ops {
                     since,
                     source: Box::new(source),
                 };
-                let resend = self.resend(room, key, since, Which::Missed, progress);
-                let resent = self.platform().shutdown.run_until_cancelled(resend).await;
+                let resent =
+                    self.platform().shutdown.run_until_cancelled(self.finish_work(planned, progress)).await;
                 let resent = resent.unwrap_or(Err(Error::Interrupted)).map_err(cut_short)?;
                 return Ok(RestoreResult { queued: Some(resent.queued), ..result(restoration) });
+            }
+            (Restoration::Restored, _) => {
+                return Ok(RestoreResult { work: Some(planned.id), ..result(restoration) });
             }
             _ => {}
         }
@@ -147,15 +167,41 @@ impl Ops {
         Ok(results)
     }
 
+    /// The same as the next, with the posts that are tracked.
+    pub(crate) async fn oldest_missed(&self, room: &Room, removal: &Removal) -> Result<Option<Timestamp>> {
+        let mut times = Vec::from_iter(self.known_to_miss_since(room, removal).await?);
+        // In this order, since a post goes from the first to the second.
+        for state in [DeliveryState::Waiting, DeliveryState::Failed] {
+            let kept_since = room.kept_since(self.now());
+            let oldest =
+                self.table.posts_tracked_as(state, &room.name, Some(&removal.key), kept_since, 1).await?;
+            times.extend(oldest.items.first().map(|post| post.received_at));
+        }
+        Ok(times.into_iter().min())
+    }
+
     /// When it began to fail, or the oldest post that was waiting for it came.
-    pub(crate) async fn known_to_miss_since(
-        &self,
-        room: &Room,
-        removal: &Removal,
-    ) -> Result<Option<Timestamp>> {
+    async fn known_to_miss_since(&self, room: &Room, removal: &Removal) -> Result<Option<Timestamp>> {
         let Some(membership) = &removal.membership else { return Ok(removal.failing_since) };
         let oldest = self.table.backlog(&room.name, membership).first().await?;
         Ok(oldest.iter().map(|entry| entry.post.received_at).chain(removal.failing_since).min())
+    }
+
+    /// It reaches back to the oldest post that has failed, which may have been sent again long after it came.
+    async fn missed_posts(&self, room: &Room, removal: &Removal) -> Result<Selection> {
+        self.require_indexed(room).await?;
+        let untracked_since = self.missed_since(room, removal).await?;
+        // Whoever leaves gives up what they had missed until then.
+        let departures = self.departures(&room.name, &removal.key).await?;
+        let last_leave = departures.iter().rfind(|departure| !departure.is_automatic());
+        let earliest = last_leave.map_or(Timestamp::EPOCH, |leave| leave.ended_at + Duration::from_millis(1));
+
+        let oldest = self.oldest_missed(room, removal).await?;
+        let since = oldest.map_or(untracked_since, |oldest| oldest.max(earliest).min(untracked_since));
+        Ok(Selection {
+            untracked_since: Some(untracked_since),
+            ..Selection::new(since, Which::Missed, self.now())
+        })
     }
 
     /// A time before every post that the removal cost the member, and any earlier ones after which it joined again.

@@ -6,11 +6,12 @@ use postroom_core::post::Post;
 use postroom_core::publication::Publication;
 use postroom_core::room::Room;
 use postroom_core::url::ParticipantUrl;
-use postroom_core::work::{RoomWork, Work};
+use postroom_core::work::Work;
 use postroom_store::Published;
 use serde::Serialize;
 
 use super::find::PostFilter;
+use crate::background::Planned;
 use crate::error::{Error, Result};
 use crate::ops::Ops;
 use crate::progress::Progress;
@@ -28,6 +29,7 @@ impl Ops {
             Published::Stored(post) => Ok(post.id),
             Published::Repeated(post) => Ok(post),
             Published::KeyReused => Err(Error::KeyReused),
+            Published::ExternalIdTaken => Err(Error::PostIdTaken),
         }
     }
 
@@ -57,10 +59,20 @@ impl Ops {
 
     /// It is then no longer sent on. The work of deleting its records is stored with that, since nothing else
     /// leads to them. It is also returned, for a caller that has time for it now.
-    pub async fn delete_post(&self, post: &Post) -> Result<Work> {
-        let stored = RoomWork { room: post.room.clone(), work: Work::DeleteRecords(post.id.clone()) };
-        self.table.delete_post_with_work(&post.reference(), &stored).await?;
-        Ok(stored.work)
+    pub async fn delete_post(&self, post: &Post) -> Result<Planned> {
+        let planned = self.plan(Some(&post.room), Work::DeleteRecords(post.id.clone()));
+        self.let_external_id_expire(post).await?;
+        self.table.delete_post_with_work(&post.reference(), &planned.long).await?;
+        Ok(planned)
+    }
+
+    async fn let_external_id_expire(&self, post: &Post) -> Result<()> {
+        let Some(id) = &post.tags.external_id else { return Ok(()) };
+        let Some(room) = self.table.room_even_if_deleted(&post.room).await? else { return Ok(()) };
+        Ok(self
+            .table
+            .let_guard_expire(&room.name, &PostId::of_external_id(&room.name, room.created_at, id))
+            .await?)
     }
 
     /// Returns how many there were. If it is cut short, it can be done again.
@@ -84,6 +96,7 @@ impl Ops {
     /// Its records go first, since only the post leads to them, and then those that were written meanwhile.
     pub async fn delete_post_and_records(&self, post: &Post) -> Result<()> {
         while self.table.delete_records(&post.room, &post.id).await? {}
+        self.let_external_id_expire(post).await?;
         self.table.delete_post(&post.reference()).await?;
         while self.table.delete_records(&post.room, &post.id).await? {}
         Ok(())

@@ -8,6 +8,9 @@ use utoipa::ToSchema;
 #[schema(as = Post)]
 pub struct PostDetails {
     pub id: String,
+    /// The publisher's own id for it.
+    pub external_id: Option<String>,
+    pub channels: Vec<String>,
     pub received_at: String,
     /// An event's type, or `posta.text`. Null for a post that is not sent on, such as a joining.
     #[serde(rename = "type")]
@@ -27,6 +30,8 @@ impl From<&Post> for PostDetails {
     fn from(post: &Post) -> Self {
         Self {
             id: post.id.to_string(),
+            external_id: post.tags.external_id.as_ref().map(ToString::to_string),
+            channels: post.tags.channels.names().to_vec(),
             received_at: post.received_at.to_string(),
             event_type: post.event_type().map(|event_type| event_type.to_string()),
             sender: post.sender().map(ToString::to_string),

@@ -1,13 +1,16 @@
 //! Finding and listing posts.
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use postroom_core::delivery::tracking::DeliveryState;
 use postroom_core::event_type::TypeFilter;
 use postroom_core::ids::PostId;
+use postroom_core::labels::ExternalId;
 use postroom_core::post::{Post, PostKind};
+use postroom_core::publication::IdempotencyKey;
 use postroom_core::room::Room;
-use postroom_core::time::Timestamp;
+use postroom_core::time::{MINUTE, Timestamp};
 use postroom_core::url::ParticipantUrl;
-use postroom_store::{Order, Page, PostRange};
+use postroom_store::{Order, Page, Source, Span};
 use serde::Serialize;
 
 use super::details::PostDetails;
@@ -18,6 +21,9 @@ use crate::progress::Progress;
 /// A filtered page reads on this many times, or until it has read this many bytes, before it is given out short.
 const READS_PER_PAGE: usize = 5;
 const BYTES_PER_PAGE: usize = 1024 * 1024;
+
+/// A list of failed posts reads the index for each of up to this many members.
+const FAILING_MEMBERS: usize = 50;
 
 /// For going through all of a room's posts.
 const POSTS_PER_READ: usize = 500;
@@ -33,12 +39,28 @@ pub struct PostFilter {
     /// Leave out what is only kept, such as joinings.
     pub only_sent_on: bool,
     pub leaves_out_hidden: bool,
+    /// Only those that a webhook member has not had, and will not have unless they are sent again.
+    pub only_failed: bool,
+    /// The one post that has this.
+    pub named: Option<PostName>,
+}
+
+#[derive(Debug, Clone)]
+pub enum PostName {
+    /// Its id, or else its external id.
+    Id(String),
+    ExternalId(ExternalId),
+    IdempotencyKey(IdempotencyKey),
 }
 
 impl PostFilter {
-    fn passes(&self, post: &Post) -> bool {
+    /// Apart from `only_failed` and `named`.
+    pub(crate) fn passes(&self, post: &Post) -> bool {
         (self.types.is_empty() || post.event_type().is_some_and(|event_type| self.types.matches(&event_type)))
             && !(self.leaves_out_hidden && post.hidden)
+            && !(self.only_sent_on && post.kind == PostKind::Other)
+            && self.since.is_none_or(|since| since <= post.received_at)
+            && self.until.is_none_or(|until| post.received_at <= until)
             && self.sender.as_ref().is_none_or(|sender| post.sender() == Some(sender))
             && self.search.as_ref().is_none_or(|words| {
                 let PostDetails { text, body, .. } = PostDetails::with_body(post);
@@ -46,9 +68,19 @@ impl PostFilter {
             })
     }
 
-    fn range(&self) -> PostRange<'static> {
-        let kinds: &[_] = if self.only_sent_on { &PostKind::SENT_ON } else { &PostKind::ALL };
-        PostRange { kinds, since: self.since, until: self.until, order: Order::NewestFirst }
+    /// Cuts each span down to the filter's times, and to what the room keeps.
+    pub(crate) fn narrow(&self, mut spans: Vec<Span>, room: &Room, now: Timestamp) -> Vec<Span> {
+        for span in &mut spans {
+            // Expiry goes by whole seconds.
+            let kept_since = if matches!(span.source, Source::Kind(_)) {
+                Timestamp::EPOCH
+            } else {
+                room.kept_since(now) - MINUTE
+            };
+            span.since = span.since.max(kept_since).max(self.since.unwrap_or(Timestamp::EPOCH));
+            span.until = span.until.min(self.until.unwrap_or(Timestamp::MAX));
+        }
+        spans
     }
 }
 
@@ -65,10 +97,37 @@ impl Ops {
         post.ok_or_else(|| Error::NoSuchPost { room: room.name.clone(), post: id.clone() })
     }
 
-    /// By its id, or by a start of that which no other post of the room shares.
+    pub async fn post_named(&self, room: &Room, name: &PostName) -> Result<Option<Post>> {
+        let of_external_id = |id: &ExternalId| PostId::of_external_id(&room.name, room.created_at, id);
+        let ids = match name {
+            PostName::Id(typed) => vec![typed.parse().ok(), typed.parse().ok().as_ref().map(of_external_id)],
+            PostName::ExternalId(id) => vec![Some(of_external_id(id))],
+            PostName::IdempotencyKey(key) => {
+                vec![Some(PostId::of_idempotency_key(&room.name, room.created_at, key.as_str()))]
+            }
+        };
+        for id in ids.into_iter().flatten() {
+            if let Some(post) = self.table.post(&room.name, &id).await? {
+                return Ok(Some(post));
+            }
+        }
+        Ok(None)
+    }
+
+    /// By its id or its external id.
+    pub async fn find_whole_post(&self, room: &Room, typed: &str) -> Result<Post> {
+        let post = self.post_named(room, &PostName::Id(typed.to_owned())).await?;
+        post.ok_or_else(|| match typed.parse() {
+            Ok(post) => Error::NoSuchPost { room: room.name.clone(), post },
+            Err(_) => Error::UnknownPost(room.name.clone()),
+        })
+    }
+
+    /// The same, or by a start of its id which no other post of the room shares.
     pub async fn find_post(&self, room: &Room, typed: &str, progress: &dyn Progress) -> Result<Post> {
-        if let Ok(id) = typed.parse() {
-            return self.post(room, &id).await;
+        match self.find_whole_post(room, typed).await {
+            Err(Error::UnknownPost(_)) => {}
+            found => return found,
         }
         let prefix = typed.trim().to_ascii_lowercase();
         if !(4..32).contains(&prefix.len()) || !prefix.bytes().all(|b| b.is_ascii_hexdigit()) {
@@ -95,10 +154,10 @@ impl Ops {
         progress.start("Reading posts", None);
         let read_on = move |rest: Option<(PostFilter, Option<String>)>| async move {
             let Some((filter, after)) = rest else { return Ok(None) };
-            let Page { mut items, next } =
-                self.table.posts_in(&room.name, filter.range(), after.as_deref(), POSTS_PER_READ).await?;
+            let spans = self.spans_for(room, &filter).await?;
+            let (Page { items, next }, _) =
+                self.read_posts(room, &filter, &spans, after, POSTS_PER_READ).await?;
             progress.advance(items.len());
-            items.retain(|post| filter.passes(post));
             Ok(Some((items, next.map(|cursor| (filter, Some(cursor))))))
         };
         stream::try_unfold(Some((filter.clone(), None)), read_on).boxed()
@@ -129,20 +188,84 @@ impl Ops {
         filter: &PostFilter,
         mut after: Option<String>,
         limit: usize,
-    ) -> Result<Page<PostDetails>> {
-        let (mut items, mut bytes) = (Vec::new(), 0);
+    ) -> Result<Page<Post>> {
+        let spans = self.spans_for(room, filter).await?;
+        let mut items = Vec::new();
+        let mut bytes = 0;
         for _ in 0..READS_PER_PAGE {
-            let page = self
-                .table
-                .posts_in(&room.name, filter.range(), after.as_deref(), limit - items.len())
-                .await?;
-            bytes += page.items.iter().map(Post::bytes).sum::<usize>();
-            items.extend(page.items.iter().filter(|post| filter.passes(post)).map(PostDetails::from));
+            let (page, bytes_read) =
+                self.read_posts(room, filter, &spans, after, limit - items.len()).await?;
+            bytes += bytes_read;
+            items.extend(page.items);
             after = page.next;
             if after.is_none() || items.len() == limit || bytes >= BYTES_PER_PAGE {
                 break;
             }
         }
         Ok(Page { items, next: after })
+    }
+
+    /// Those of the next `limit` posts that pass the filter, and the bytes of all that were read.
+    async fn read_posts(
+        &self,
+        room: &Room,
+        filter: &PostFilter,
+        spans: &[Span],
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<(Page<Post>, usize)> {
+        let mut page = match &filter.named {
+            Some(name) => Page { items: Vec::from_iter(self.post_named(room, name).await?), next: None },
+            None => {
+                self.table.posts_among(&room.name, spans, Order::NewestFirst, after.as_deref(), limit).await?
+            }
+        };
+        let bytes = page.items.iter().map(Post::bytes).sum();
+        page.items.retain(|post| filter.passes(post));
+
+        if filter.only_failed {
+            let mut outcomes = self.outcomes_of(room, &page.items).await?.into_iter();
+            page.items.retain(|_| outcomes.next().is_some_and(|counts| counts.failed > 0));
+        }
+        Ok((page, bytes))
+    }
+
+    async fn spans_for(&self, room: &Room, filter: &PostFilter) -> Result<Vec<Span>> {
+        if filter.since.zip(filter.until).is_some_and(|(since, until)| since > until)
+            || filter.named.is_some()
+        {
+            return Ok(Vec::new());
+        }
+        let mut spans = if filter.only_failed { self.spans_of_failures(room).await? } else { None };
+        if spans.is_none() {
+            let mut sources = self.table.sources_of(room, &filter.types).await?;
+            sources.extend(
+                (filter.types.is_empty() && !filter.only_sent_on).then_some(Source::Kind(PostKind::Other)),
+            );
+            spans = Some(
+                sources.into_iter().map(|source| source.between(Timestamp::EPOCH, Timestamp::MAX)).collect(),
+            );
+        }
+        Ok(filter.narrow(spans.unwrap_or_default(), room, self.now()))
+    }
+
+    /// `None` if so many members have failures that going through all posts is no slower.
+    async fn spans_of_failures(&self, room: &Room) -> Result<Option<Vec<Span>>> {
+        self.require_indexed(room).await?;
+        let failing =
+            self.table.webhooks_with_posts(DeliveryState::Failed, &room.name, FAILING_MEMBERS).await?;
+        let mut gaps = self.gaps_after(&room.name, None, FAILING_MEMBERS + 1).await?;
+        gaps.retain(|gap| gap.member.key.is_webhook());
+        let Some(failing) = failing.filter(|_| gaps.len() <= FAILING_MEMBERS) else { return Ok(None) };
+
+        let tracked =
+            |state, member| Source::Tracked(state, member).between(Timestamp::EPOCH, Timestamp::MAX);
+        let mut spans =
+            Vec::from_iter(failing.into_iter().map(|member| tracked(DeliveryState::Failed, member)));
+        for gap in &gaps {
+            spans.push(tracked(DeliveryState::Waiting, gap.member.key.clone()));
+            spans.extend(self.spans_of_gap(room, gap).await?);
+        }
+        Ok(Some(spans))
     }
 }

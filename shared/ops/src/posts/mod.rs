@@ -6,4 +6,4 @@ mod find;
 
 pub use self::change::Visibility;
 pub use self::details::PostDetails;
-pub use self::find::{LatestPosts, PostFilter};
+pub use self::find::{LatestPosts, PostFilter, PostName};

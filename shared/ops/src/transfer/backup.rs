@@ -1,13 +1,16 @@
 //! What a backup of a whole stack has beside its rooms' exports.
 
+use postroom_core::catalogue::CatalogueEntry;
 use postroom_core::ids::digest;
+use postroom_core::portal_settings::PortalSettings;
 use postroom_core::room::Room;
 use postroom_core::token::{Scope, Token, TokenRoom};
 
-use super::line::{FORMAT, Line, StackLine, TokenLine};
-use super::read::ImportedRoom;
+use super::line::{FORMAT, Line, PortalLine, StackLine, TokenLine, TypeLine};
+use super::read::{Entry, ImportedRoom};
 use crate::error::Result;
 use crate::ops::Ops;
+use crate::portal_settings::PortalDetails;
 
 impl Ops {
     /// The first lines of a backup, and the rooms whose exports follow.
@@ -17,7 +20,29 @@ impl Ops {
         let tokens = self.table.tokens().await?.into_iter().filter(|token| token.scope != Scope::Portal);
         let mut rooms = self.table.rooms().await?;
         rooms.retain(|room| room.deleted_at.is_none());
-        Ok(([Line::Stack(stack)].into_iter().chain(tokens.map(token_line)).collect(), rooms))
+        let mut lines = vec![Line::Stack(stack)];
+        lines.extend(tokens.map(token_line));
+        lines.extend(self.whole_catalogue().await?.into_iter().map(type_line));
+        let settings = self.portal_settings().await?;
+        if settings != PortalSettings::default() {
+            let PortalDetails { name, colour, back_url, frame_origins } = settings.into();
+            lines.push(Line::Portal(PortalLine { name, colour, back_url, frame_origins }));
+        }
+        Ok((lines, rooms))
+    }
+
+    /// A type, or the portal's settings. What the stack has already stays.
+    pub async fn import_of_stack(&self, entry: &Entry) -> Result<()> {
+        match entry {
+            Entry::EventType(entry) if self.table.catalogue_entry(&entry.name).await?.is_none() => {
+                self.table.put_catalogue_entry(entry).await?;
+            }
+            Entry::Portal(imported) if self.portal_settings().await? == PortalSettings::default() => {
+                self.table.change_portal_settings(|settings| settings.clone_from(imported)).await?;
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     pub async fn stack_id(&self) -> Result<String> {
@@ -49,6 +74,10 @@ impl Ops {
         }
         Ok(self.table.replace_room(&new).await?)
     }
+}
+
+fn type_line(CatalogueEntry { name, description, schema, example }: CatalogueEntry) -> Line {
+    Line::EventType(TypeLine { name: name.to_string(), description, schema, example })
 }
 
 fn token_line(token: Token) -> Line {

@@ -98,6 +98,7 @@ impl Ops {
 fn room_line(room: &Room) -> Line {
     Line::Room(RoomLine {
         format: FORMAT,
+        labels: room.labels.clone(),
         room: room.name.to_string(),
         name: room.title.clone(),
         about: room.about.clone(),
@@ -126,8 +127,9 @@ fn ban_line(ban: Ban) -> Line {
 }
 
 fn post_line(post: &Post) -> Line {
-    let PostDetails { id, event_type, sender, sender_name, text, hidden, body, .. } =
-        PostDetails::with_body(post);
+    let PostDetails {
+        id, event_type, sender, sender_name, text, hidden, body, external_id, channels, ..
+    } = PostDetails::with_body(post);
     let (envelope, signature) = post
         .authored()
         .map(|author| (STANDARD.encode(&author.envelope), author.signature.to_string()))
@@ -135,6 +137,8 @@ fn post_line(post: &Post) -> Line {
     Line::Post(PostLine {
         id,
         received_at: post.received_at.exact(),
+        external_id,
+        channels,
         hidden,
         event_type,
         text,

@@ -41,7 +41,7 @@ impl Ops {
             items.push(Line::Removed(RemovedLine {
                 member: self.member_line(room, &member, secrets).await?,
                 removed_at: removal.removed_at.exact(),
-                failing_since: self.known_to_miss_since(room, &removal).await?.map(Timestamp::exact),
+                failing_since: self.oldest_missed(room, &removal).await?.map(Timestamp::exact),
                 cause: removal.cause,
             }));
         }
@@ -85,11 +85,14 @@ impl Ops {
     }
 
     async fn member_line(&self, room: &Room, member: &Member, secrets: Secrets) -> Result<MemberLine> {
-        let MemberDetails { id, url, types, author, .. } = MemberDetails::of(member);
+        let MemberDetails { id, url, types, channels, author, .. } = self.details_as_active(member);
         let mut line = MemberLine {
             id,
             url,
             joined_at: member.joined_at.exact(),
+            channels,
+            labels: member.labels.clone(),
+            disabled_since: member.health.disabled_since.map(Timestamp::exact),
             types,
             author,
             paused: member.health.paused_since.is_some(),

@@ -7,7 +7,7 @@ use postroom_core::event_type::EventType;
 use postroom_core::member::Member;
 use postroom_core::member_key::MemberKey;
 use postroom_core::post::{Content, Post};
-use postroom_core::room::Room;
+use postroom_core::room::{Room, RoomRef};
 use postroom_core::time::Timestamp;
 use postroom_store::Import;
 use serde::Serialize;
@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::read::{Entry, ImportedRoom};
 use crate::error::{Error, Result};
 use crate::ops::Ops;
-use crate::room_settings::{Notices, RoomSettings};
+use postroom_core::room::settings::{Notices, RoomSettings};
 
 /// What was new to the stack.
 #[derive(Debug, Default, Serialize)]
@@ -71,6 +71,8 @@ impl Ops {
     }
 
     /// Creates the room, as yet without notices, unless it is here already.
+    ///
+    /// An external id is left out if another room has it, as when a room is imported beside its original.
     pub async fn import_room(&self, imported: &ImportedRoom) -> Result<Room> {
         if let Some(room) = self.find_imported(imported).await? {
             return Ok(room);
@@ -82,7 +84,15 @@ impl Ops {
     }
 
     pub(super) async fn room_like(&self, imported: &ImportedRoom) -> Result<Room> {
-        let settings = RoomSettings { notices: None, ..imported.settings.clone() };
+        let mut settings = RoomSettings { notices: None, ..imported.settings.clone() };
+        if let Some(Some(id)) = &settings.labels.external_id {
+            let typed = RoomRef::from(id.clone());
+            let holder = self.table.find_room(&typed).await?.filter(|room| typed.names_exactly(room));
+            if holder.is_some_and(|room| room.name != imported.name && room.deleted_at.is_none()) {
+                tracing::warn!(room = %imported.name, external_id = %id, "another room has the external id, so this one gets none");
+                settings.labels.external_id = None;
+            }
+        }
         Ok(Room {
             created_at: imported.created_at,
             paused_since: imported.is_paused.then(|| self.now()),
@@ -131,7 +141,12 @@ impl RoomImport<'_> {
             Entry::Post(post) => self.add_post(*post).await,
             Entry::Waiting(waiting) => self.add_waiting(waiting).await,
             Entry::End => self.send_backlogs().await,
-            Entry::Stack { .. } | Entry::Token(_) | Entry::Room(_) | Entry::StackEnd => Ok(()),
+            Entry::Stack { .. }
+            | Entry::Token(_)
+            | Entry::EventType(_)
+            | Entry::Portal(_)
+            | Entry::Room(_)
+            | Entry::StackEnd => Ok(()),
         }
     }
 

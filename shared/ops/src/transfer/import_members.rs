@@ -1,6 +1,7 @@
 //! Importing members, and what waits for them.
 
 use postroom_core::delivery::removal::Removal;
+use postroom_core::delivery::tracking::{DeliveryState, Tracked};
 use postroom_core::destination::{Destination, Rights};
 use postroom_core::ids::RoomName;
 use postroom_core::member::Member;
@@ -62,7 +63,7 @@ impl RoomImport<'_> {
             let random = self.ops.platform().random.u64();
             let secrets = Secrets::imported(imported.secret.as_ref(), &imported.overlaps, vault, random)?;
             let sealed =
-                endpoint.insert(Endpoint::new(imported.url.clone(), imported.types.clone(), secrets));
+                endpoint.insert(Endpoint::new(imported.url.clone(), imported.filter.clone(), secrets));
             sealed.set_headers(&imported.headers, imported.has_login, vault)?;
         }
 
@@ -71,6 +72,19 @@ impl RoomImport<'_> {
             .ok_or_else(|| Error::Import("the webhook member has no endpoint".to_owned()))?;
         let mut member = Member::new(destination, imported.joined_at, self.ops.table.new_membership());
         member.rate_limit = imported.rate_limit;
+        member.labels = imported.labels.clone();
+        if let Some(id) = &member.labels.external_id
+            && self
+                .ops
+                .table
+                .find_member(&self.room.name, id)
+                .await?
+                .is_some_and(|holder| holder != member.key)
+        {
+            tracing::warn!(member = %member.key, external_id = %id, "another member has the external id, so this one gets none");
+            member.labels.external_id = None;
+        }
+        member.health.disabled_since = imported.disabled_since;
         if imported.is_paused {
             member.health.pause(self.ops.now());
         }
@@ -143,7 +157,12 @@ impl RoomImport<'_> {
         {
             return Ok(());
         }
-        self.ops.put_in_backlog(&member, post.reference(), self.ops.now()).await?;
+        let post = post.reference();
+        let before = table.tracked([(&post, &member.key)]).await?.into_values().next();
+        let round = Tracked::next_round(&post, before.as_ref(), self.ops.now());
+        self.ops.put_in_backlog(&member, post.clone(), round).await?;
+        let waiting = Tracked { post, member: member.key.clone(), round, state: DeliveryState::Waiting };
+        self.ops.track_all(&self.room, &[waiting]).await?;
         self.counts.waiting += 1;
         self.owed.insert(member.key.clone(), member);
         Ok(())

@@ -1,6 +1,7 @@
 //! The lines of an export.
 
 use postroom_core::delivery::removal::RemovalCause;
+use postroom_core::labels::Labels;
 use postroom_core::rate_limit::RateLimit;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,8 @@ pub enum Line {
     /// Starts a backup, which has the tokens and then each room's export.
     Stack(StackLine),
     Token(TokenLine),
+    EventType(TypeLine),
+    Portal(PortalLine),
     Room(RoomLine),
     Ban(BanLine),
     Member(MemberLine),
@@ -48,8 +51,28 @@ pub struct TokenLine {
     pub expires_at: Option<String>,
 }
 
+/// Its schema and its example are JSON in a string, so that they stay as they were given.
+#[derive(Serialize, Deserialize)]
+pub struct TypeLine {
+    #[serde(rename = "type")]
+    pub name: String,
+    pub description: String,
+    pub schema: Option<String>,
+    pub example: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PortalLine {
+    pub name: Option<String>,
+    pub colour: Option<String>,
+    pub back_url: Option<String>,
+    pub frame_origins: Vec<String>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct RoomLine {
+    #[serde(flatten)]
+    pub labels: Labels,
     pub format: u32,
     pub room: String,
     pub name: String,
@@ -90,6 +113,12 @@ pub struct MemberLine {
     pub url: String,
     pub joined_at: String,
     pub types: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub channels: Vec<String>,
+    #[serde(flatten)]
+    pub labels: Labels,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disabled_since: Option<String>,
     pub author: bool,
     pub paused: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -139,6 +168,10 @@ pub struct PostLine {
     pub id: String,
     pub received_at: String,
     pub hidden: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub channels: Vec<String>,
     #[serde(rename = "type")]
     pub event_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -5,11 +5,16 @@ use std::num::NonZeroU32;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use postroom_core::ban::{Ban, BanTarget};
+use postroom_core::catalogue::CatalogueEntry;
+use postroom_core::channels::Channels;
 use postroom_core::delivery::removal::RemovalCause;
 use postroom_core::event_type::TypeFilter;
 use postroom_core::ids::{PostId, RoomName};
+use postroom_core::labels::ExternalId;
+use postroom_core::labels::{LabelChange, Labels};
 use postroom_core::member_key::MemberKey;
-use postroom_core::post::{Authored, Content, Post, PostKind};
+use postroom_core::portal_settings::{FrameOrigins, PortalSettings};
+use postroom_core::post::{Authored, Content, Post, PostKind, Tags};
 use postroom_core::posta::envelope::Envelope;
 use postroom_core::publication::Publication;
 use postroom_core::rate_limit::RateLimit;
@@ -20,15 +25,17 @@ use postroom_core::url::{ParticipantUrl, UrlPolicy};
 use postroom_core::webhook::headers::OwnHeaders;
 use postroom_core::webhook::secrets::Overlap;
 use postroom_core::webhook::signature::WebhookSecret;
+use postroom_core::webhook::subscription::Filter;
 use postroom_core::webhook::url::WebhookUrl;
 use postroom_runtime::BoxError;
 
 use super::line::{
-    BanLine, FORMAT, Line, MemberLine, OldSecretLine, PostLine, RemovedLine, RoomLine, TokenLine, WaitingLine,
+    BanLine, FORMAT, Line, MemberLine, OldSecretLine, PortalLine, PostLine, RemovedLine, RoomLine, TokenLine,
+    TypeLine, WaitingLine,
 };
 use crate::error::{Error, Result};
 use crate::ops::Ops;
-use crate::room_settings::{Grace, Hold, Keep, Notices, Period, RoomSettings};
+use postroom_core::room::settings::{Grace, Hold, Keep, Notices, Period, RoomSettings, Title};
 
 type Read<T> = std::result::Result<T, BoxError>;
 
@@ -36,6 +43,8 @@ type Read<T> = std::result::Result<T, BoxError>;
 pub enum Entry {
     Stack { id: String },
     Token(Token),
+    EventType(CatalogueEntry),
+    Portal(PortalSettings),
     Room(ImportedRoom),
     Ban(Ban),
     Member(Box<ImportedMember>),
@@ -53,11 +62,19 @@ pub struct ImportedRoom {
     pub(super) privacy: Privacy,
 }
 
+impl ImportedRoom {
+    pub fn external_id(&self) -> Option<&ExternalId> {
+        self.settings.labels.external_id.as_ref()?.as_ref()
+    }
+}
+
 /// It is no member yet, since its endpoint has to be sealed for the room that it comes to.
 pub struct ImportedMember {
     pub(super) key: MemberKey,
     pub(super) joined_at: Timestamp,
     pub(super) is_author: bool,
+    pub(super) labels: Labels,
+    pub(super) disabled_since: Option<Timestamp>,
     pub(super) is_paused: bool,
     pub(super) rate_limit: Option<RateLimit>,
     /// Whether it did not join by itself, if the file says.
@@ -74,7 +91,7 @@ pub(super) struct ImportedRemoval {
 
 pub(super) struct ImportedEndpoint {
     pub url: WebhookUrl,
-    pub types: TypeFilter,
+    pub filter: Filter,
     pub secret: Option<WebhookSecret>,
     pub overlaps: Vec<Overlap>,
     pub headers: OwnHeaders,
@@ -109,6 +126,10 @@ impl Ops {
             Ok(match (serde_json::from_str(json)?, room) {
                 (Line::Stack(line), _) => check_format(line.format).map(|()| Entry::Stack { id: line.id })?,
                 (Line::Token(line), _) => Entry::Token(read_token(line)?),
+                (Line::EventType(TypeLine { name, description, schema, example }), _) => Entry::EventType(
+                    CatalogueEntry::new(name.parse()?, &description, schema.as_deref(), example.as_deref())?,
+                ),
+                (Line::Portal(line), _) => Entry::Portal(read_portal(line)?),
                 (Line::StackEnd, _) => Entry::StackEnd,
                 (Line::Room(line), _) => Entry::Room(read_room(line)?),
                 (_, None) => return Err("an export starts with its room".into()),
@@ -137,6 +158,8 @@ impl Ops {
             key,
             joined_at: time(&line.joined_at)?,
             is_author: line.author,
+            labels: read_labels(line.labels)?.to_labels(),
+            disabled_since: line.disabled_since.as_deref().map(time).transpose()?,
             is_paused: line.paused,
             rate_limit: line.rate_limit,
             added: line.added,
@@ -151,7 +174,7 @@ impl Ops {
             |old: &OldSecretLine| Ok(Overlap { secret: old.secret.parse()?, until: time(&old.until)? });
         Ok(ImportedEndpoint {
             url,
-            types: TypeFilter::new(&line.types)?,
+            filter: Filter { types: TypeFilter::new(&line.types)?, channels: Channels::new(&line.channels)? },
             secret: line.secret.as_deref().map(str::parse).transpose()?,
             overlaps: line.old_secrets.iter().map(overlap).collect::<Read<_>>()?,
             headers: OwnHeaders::from_lines(line.headers.iter().map(String::as_str))?
@@ -172,6 +195,23 @@ impl Ops {
         };
         Ok(ImportedMember { removal: Some(removal), ..imported })
     }
+}
+
+fn read_labels(labels: Labels) -> Read<LabelChange> {
+    Ok(LabelChange {
+        external_id: Some(labels.external_id.map(|id| id.as_str().parse()).transpose()?),
+        description: Some(labels.description.parse()?),
+        metadata: Some(labels.metadata.try_into()?),
+    })
+}
+
+fn read_portal(line: PortalLine) -> Read<PortalSettings> {
+    Ok(PortalSettings {
+        name: line.name.map(|name| name.parse::<Title>()).transpose()?.map(String::from),
+        colour: line.colour.map(|colour| colour.parse()).transpose()?,
+        back_url: line.back_url.map(|url| url.parse()).transpose()?,
+        frame_origins: FrameOrigins::new(&line.frame_origins)?,
+    })
 }
 
 fn read_token(line: TokenLine) -> Read<Token> {
@@ -204,6 +244,7 @@ fn read_room(line: RoomLine) -> Read<ImportedRoom> {
         trusted_until: Some(Timestamp::EPOCH),
     };
     let settings = RoomSettings {
+        labels: read_labels(line.labels)?,
         title: Some(line.name.parse()?),
         about: Some(line.about.parse()?),
         access: Some(line.access.parse()?),
@@ -251,8 +292,15 @@ fn read_post(line: PostLine, room: &RoomName) -> Read<Post> {
         (None, None, Some(text)) => Content::RoomText { text },
         _ => return Err("a post has an `envelope`, a `body` or a `text`".into()),
     };
-    let mut post =
-        Post { hidden: line.hidden, ..Post::new(room, line.id.parse()?, time(&line.received_at)?, content) };
+    let tags = Tags {
+        external_id: line.external_id.map(|id| id.parse()).transpose()?,
+        channels: Channels::new(&line.channels)?,
+    };
+    let mut post = Post {
+        hidden: line.hidden,
+        tags,
+        ..Post::new(room, line.id.parse()?, time(&line.received_at)?, content)
+    };
     if let Some(author) = post.authored() {
         Envelope::parse(&author.envelope).map_err(|refusal| refusal.message)?;
         post.kind = if post.text().is_some() { PostKind::Text } else { PostKind::Other };

@@ -94,7 +94,7 @@ impl Table {
         let down = member.filter(|member| member.health.down().is_some()).as_ref().map(Recipient::from);
         let now = self.now();
         let post = Post::of(&room.name, verified, now);
-        let item = self.encode(keys::post(&post.reference()), &post, room.expiry(now))?;
+        let item = self.post_item(&post, room.expiry(now))?;
         let mut actions = vec![(FailedCheck::Duplicate, Action::Put(item, Condition::none()))];
         actions.extend(Rate::of_posts(room, sender, now).map(count));
         if is_member {
@@ -187,7 +187,7 @@ impl Table {
         let guard = self.guard_item(
             room,
             &verified.post_id(&room.name),
-            Guard { received_at: now, kind, fingerprint: None },
+            Guard { received_at: now, kind, fingerprint: None, post: None },
         )?;
         actions.push((FailedCheck::Duplicate, Action::Put(guard, Condition::new(ABSENT))));
         actions.extend(

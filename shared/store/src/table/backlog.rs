@@ -6,7 +6,7 @@ use postroom_core::delivery::backlog::Waiting;
 use postroom_core::ids::{MembershipId, RoomName};
 use postroom_core::limits::HISTORY;
 
-use super::item::string;
+use super::item::{number, string};
 use super::read::Query;
 use super::write::Condition;
 use super::{Table, keys};
@@ -26,14 +26,17 @@ impl Table {
 }
 
 impl Backlog<'_> {
-    /// It takes the place of any entry for the same post.
+    /// It takes the place of any entry for the same post, unless that is of a later resend. The retries of this
+    /// one have been called off then, so only that one can still bring the post.
     pub async fn put(self, entry: &Waiting) -> Result<(), StoreError> {
         let item = self.table.encode(
             keys::waiting(&entry.post, self.membership),
             entry,
             Some(entry.waiting_since() + HISTORY),
         )?;
-        self.table.put(item, Condition::none()).await.map(drop)
+        let is_no_older = Condition::new("attribute_not_exists(#replayed_at) OR #replayed_at <= :round")
+            .bind(":round", number(entry.waiting_since().millis()));
+        self.table.put(item, is_no_older).await.map(drop)
     }
 
     pub async fn remove(self, entry: &Waiting) -> Result<(), StoreError> {

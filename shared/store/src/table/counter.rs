@@ -7,12 +7,14 @@ use postroom_core::delivery::outcome::Reason;
 use postroom_core::delivery::removal::{Removal, RemovalCause};
 use postroom_core::ids::{PostId, RoomName};
 use postroom_core::member::Member;
+use postroom_core::member_key::MemberKey;
+use postroom_core::member_state::State;
 use postroom_core::notice::NoticeTarget;
 use postroom_core::post::PostRef;
 
 use super::item::{number, string};
 use super::write::Condition;
-use super::{Table, keys};
+use super::{Table, keys, states};
 use crate::error::StoreError;
 use crate::retry::MAX_RACES;
 
@@ -75,11 +77,14 @@ impl Table {
         posts: &[PostId],
     ) -> Result<Option<CountResult>, StoreError> {
         let count = member.consecutive_perm_failures + 1;
-        let condition = unchanged(member)
+        let condition = states::bind(unchanged(member), room, &member.key, State::Failing)
             .bind(":now", number(self.now().millis()))
             .bind(":raised", number(count))
             .bind(":posts", AttributeValue::L(posts.iter().map(string).collect()));
-        let update = "SET #consecutive_perm_failures = :raised, #counted = :posts, #counted_at = :now";
+        let update = &format!(
+            "SET #consecutive_perm_failures = :raised, #counted = :posts, #counted_at = :now, {}",
+            states::SET_COUNT
+        );
         Ok(self
             .update(keys::member(room, &member.key), update, condition)
             .await?
@@ -89,13 +94,20 @@ impl Table {
     /// Clears whatever count this membership has now. Says whether there was one.
     pub async fn reset_failures(&self, room: &RoomName, member: &Member) -> Result<bool, StoreError> {
         let condition = Condition::new("#membership = :membership AND #consecutive_perm_failures > :zero")
-            .bind(":membership", string(&member.membership))
-            .bind(":zero", number(0))
-            .bind(":one", number(1));
-        let update =
-            "SET #consecutive_perm_failures = :zero, #streak = #streak + :one REMOVE #counted, #counted_at";
-        self.update(keys::member(room, &member.key), update, condition).await
+            .bind(":membership", string(&member.membership));
+        let (reset, condition) = reset(condition, room, &member.key);
+        self.update(keys::member(room, &member.key), &format!("SET {reset}"), condition).await
     }
+}
+
+/// The end of an update that clears the count, and the condition with that update's values.
+pub(super) fn reset(condition: Condition, room: &RoomName, member: &MemberKey) -> (String, Condition) {
+    let update = format!(
+        "#consecutive_perm_failures = :zero, #streak = #streak + :one, {} REMOVE #counted, #counted_at, #count_list",
+        states::CLEAR_COUNT
+    );
+    let condition = condition.bind(":zero", number(0)).bind(":one", number(1));
+    (update, states::bind(condition, room, member, State::Active))
 }
 
 /// Within one streak the count only grows, so these three also pin the posts counted.

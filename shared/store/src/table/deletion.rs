@@ -9,7 +9,7 @@ use postroom_core::limits::HISTORY;
 use postroom_core::member_key::MemberKey;
 use postroom_core::post::PostRef;
 use postroom_core::room::Room;
-use postroom_core::work::RoomWork;
+use postroom_core::work::LongWork;
 
 use super::item::{self, Item, number};
 use super::keys::ItemKey;
@@ -27,25 +27,26 @@ const OWNERS_PER_STEP: usize = 16;
 impl Table {
     /// Its guard stays for a while, so that a repeat of what made the post does not make it again.
     pub async fn delete_post(&self, post: &PostRef) -> Result<(), StoreError> {
-        self.let_guard_expire(post).await?;
+        self.let_guard_expire(&post.room, &post.id).await?;
         self.delete(keys::post(post), Condition::none()).await.map(drop)
     }
 
     /// The same, and `work` is stored if, and only if, the post is deleted.
-    pub async fn delete_post_with_work(&self, post: &PostRef, work: &RoomWork) -> Result<(), StoreError> {
-        self.let_guard_expire(post).await?;
-        let put = Action::Put(self.work_item(work)?, Condition::none());
-        self.commit(vec![Action::Delete(keys::post(post), Condition::none()), put]).await.map(drop)
+    pub async fn delete_post_with_work(&self, post: &PostRef, work: &LongWork) -> Result<(), StoreError> {
+        self.let_guard_expire(&post.room, &post.id).await?;
+        self.commit([vec![delete(keys::post(post))], self.work_actions(work)?].concat()).await.map(drop)
     }
 
-    async fn let_guard_expire(&self, post: &PostRef) -> Result<(), StoreError> {
+    pub async fn let_guard_expire(&self, room: &RoomName, id: &PostId) -> Result<(), StoreError> {
         let expiry = Condition::new(EXISTS).bind(":at", number((self.now() + HISTORY).seconds()));
-        self.update(keys::guard(&post.room, &post.id), "SET #expires_at = :at", expiry).await.map(drop)
+        self.update(keys::guard(room, id), "SET #expires_at = :at", expiry).await.map(drop)
     }
 
-    /// Deletes some of a post's job records, and then of its fan-out's continuations, which name its author. Says whether there may be more.
+    /// Deletes some of what is kept under a post's id, but for its guard. Says whether there may be more.
     pub async fn delete_records(&self, room: &RoomName, post: &PostId) -> Result<bool, StoreError> {
-        for prefix in [keys::RECORD_PREFIX, keys::CONTINUATION_PREFIX] {
+        for prefix in
+            [keys::RECORD_PREFIX, keys::TRACKED_PREFIX, keys::CHANNEL_PREFIX, keys::CONTINUATION_PREFIX]
+        {
             let sort_keys = SortKeys::StartingWith(prefix.to_owned());
             if self.delete_some(Query { sort_keys, ..Query::of(keys::about_post(room, post)) }).await? {
                 return Ok(true);
@@ -66,11 +67,13 @@ impl Table {
             keys::bans(name),
             keys::seen_types(name),
             keys::erasures(name),
+            keys::member_external_ids(name),
+            keys::counts(room, ""),
         ] {
             let query = Query { limit: Some(OWNERS_PER_STEP), ..Query::of(partition) };
             let owners = self.first_filled_page(&query, None).await?.items;
             doomed.extend(
-                try_join_all(owners.iter().map(|owner| self.with_belongings(name, owner)))
+                try_join_all(owners.iter().map(|owner| self.with_belongings(room, owner)))
                     .await?
                     .into_iter()
                     .flatten(),
@@ -80,6 +83,9 @@ impl Table {
             }
         }
         if doomed.len() == 1 {
+            if let Some(id) = &room.labels.external_id {
+                self.tidy_room_id(id).await?;
+            }
             let last = Action::Delete(keys::room(name), is_same(room));
             return self
                 .commit(vec![delete(keys::member_count(name)), delete(keys::key_fault(name)), last])
@@ -136,11 +142,18 @@ impl Table {
     }
 
     /// What can be found only through `owner`, and then, if that is all of it, `owner` itself.
-    async fn with_belongings(&self, room: &RoomName, owner: &Item) -> Result<Vec<ItemKey>, StoreError> {
+    async fn with_belongings(
+        &self,
+        Room { name: room, created_at, .. }: &Room,
+        owner: &Item,
+    ) -> Result<Vec<ItemKey>, StoreError> {
         let key = item::key_of(owner);
         let mut partitions = Vec::new();
         if key.pk == keys::posts(room) {
             partitions.extend(keys::post_at(room, &key.sk).map(|post| keys::about_post(room, &post.id)));
+            let external_id = item::text(owner, "external_id").and_then(|id| id.parse().ok());
+            let guard = external_id.map(|id| PostId::of_external_id(room, *created_at, &id));
+            partitions.extend(guard.map(|guard| keys::about_post(room, &guard)));
         } else if [keys::members(room), keys::removals(room)].contains(&key.pk) {
             partitions.push(keys::departures(room, &MemberKey::from(key.sk.clone())));
             partitions

@@ -9,7 +9,7 @@ use postroom_core::webhook::endpoint::Endpoint;
 
 use super::item::{self, Item, number};
 use super::write::Condition;
-use super::{Table, keys, merge};
+use super::{Table, counter, keys, merge};
 use crate::error::StoreError;
 
 /// Makes a write that copies the endpoint fail if that has changed since it was read.
@@ -47,16 +47,17 @@ impl Table {
             let merged = merge::keep_unknown(&stored, &known, changed).remove("endpoint");
             let is_member = item::key_of(&stored).pk == keys::members(room);
             let kind = if is_member { Kind::Member } else { Kind::Removal };
-            let mut condition = as_read(Condition::none(), Some(&before))
+            let condition = as_read(Condition::none(), Some(&before))
                 .bind(":v", number(kind.newest()))
                 .bind(":endpoint", merged.ok_or_else(|| StoreError::format("it has no endpoint"))?);
-            let (key, has_moved, mut update) =
-                (item::key_of(&stored), endpoint.url != before.url, "SET #v = :v, #endpoint = :endpoint");
-            if has_moved && is_member {
-                update = "SET #v = :v, #endpoint = :endpoint, #consecutive_perm_failures = :zero, #streak = #streak + :one REMOVE #counted, #counted_at";
-                condition = condition.bind(":zero", number(0)).bind(":one", number(1));
-            }
-            Ok(self.update(key, update, condition).await?.then_some(Some(endpoint)))
+            let update = "SET #v = :v, #endpoint = :endpoint";
+            let (update, condition) = if is_member && endpoint.url != before.url {
+                let (reset, condition) = counter::reset(condition, room, &member);
+                (format!("{update}, {reset}"), condition)
+            } else {
+                (update.to_owned(), condition)
+            };
+            Ok(self.update(item::key_of(&stored), &update, condition).await?.then_some(Some(endpoint)))
         };
         self.retrier.until_won("changing a member's endpoint", attempt).await
     }

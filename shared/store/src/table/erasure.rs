@@ -82,6 +82,9 @@ impl Table {
             }
             self.commit(actions).await?;
         }
+        if self.get_item(keys::tracked(post, member)).await?.is_some() {
+            self.delete(keys::tracked(post, member), Condition::none()).await?;
+        }
         // A fan-out in a large room notes the member at which each of its pages ended.
         let continuations = Query {
             sort_keys: SortKeys::StartingWith(keys::CONTINUATION_PREFIX.to_owned()),

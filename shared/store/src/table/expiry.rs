@@ -1,5 +1,8 @@
 //! Changing when stored posts expire.
 
+use std::collections::BTreeSet;
+
+use postroom_core::ids::PostId;
 use postroom_core::post::PostRef;
 use postroom_core::room::Room;
 use postroom_core::task::KeepChange;
@@ -13,8 +16,8 @@ use super::write::{Action, Condition, EXISTS};
 use super::{Table, keys};
 use crate::error::StoreError;
 
-/// A transaction holds 100 actions: the check of the room, and a post and a guard for each of these.
-const POSTS_PER_TRANSACTION: usize = 49;
+/// A transaction holds 100 actions: the check of the room, and a post and two guards for each of these.
+const POSTS_PER_TRANSACTION: usize = 33;
 
 impl Table {
     /// Gives the next posts after `change`'s cursor the expiry that `room` sets, and returns them.
@@ -29,15 +32,17 @@ impl Table {
         let is_current = Condition::new("#keep_change.#id = :id").bind(":id", string(&change.id));
         let (mut actions, mut posts) = (vec![Action::Check(keys::room(&room.name), is_current)], Vec::new());
         // The key says enough, so a post in a format that this release cannot read is kept too.
-        for key in items.iter().map(item::key_of) {
+        let mut guards = BTreeSet::new();
+        for stored in &items {
+            let key = item::key_of(stored);
             let Some(post) = keys::post_at(&room.name, &key.sk) else { continue };
             actions.push(set_expiry(key, room.expiry(post.received_at)));
-            let may_have_guard = post.id.time() != Some(post.received_at);
-            if may_have_guard && posts.iter().all(|other: &PostRef| other.id != post.id) {
-                actions.push(set_expiry(
-                    keys::guard(&room.name, &post.id),
-                    guard_expiry(room, post.received_at),
-                ));
+            let own_guard = (post.id.time() != Some(post.received_at)).then(|| post.id.clone());
+            let external_id = item::text(stored, "external_id").and_then(|id| id.parse().ok());
+            let id_guard = external_id.map(|id| PostId::of_external_id(&room.name, room.created_at, &id));
+            for guard in own_guard.into_iter().chain(id_guard).filter(|guard| guards.insert(guard.clone())) {
+                actions
+                    .push(set_expiry(keys::guard(&room.name, &guard), guard_expiry(room, post.received_at)));
             }
             posts.push(post);
         }
@@ -74,7 +79,9 @@ const REMOVE: &str = "REMOVE #expires_at";
 
 fn set_expiry(key: ItemKey, expiry: Option<Timestamp>) -> Action {
     match expiry {
-        Some(at) => Action::Update(key, SET, Condition::new(EXISTS).bind(":at", number(at.seconds()))),
-        None => Action::Update(key, REMOVE, Condition::new(EXISTS)),
+        Some(at) => {
+            Action::Update(key, SET.to_owned(), Condition::new(EXISTS).bind(":at", number(at.seconds())))
+        }
+        None => Action::Update(key, REMOVE.to_owned(), Condition::new(EXISTS)),
     }
 }

@@ -9,15 +9,17 @@ use postroom_core::member::Member;
 use postroom_core::notice::{Notice, NoticeTarget};
 use postroom_core::time::Timestamp;
 
-use super::item::{self, number, string};
+use super::item::{self, Item, number, string};
 use super::write::{Action, Condition};
-use super::{Table, keys, merge};
+use super::{Table, keys, merge, states};
 use crate::error::StoreError;
 
-const SET: &str = "SET #v = :v, #health = :health, #health_stamp = :stamp";
-
-/// The time of resuming lies outside the health, which goes once the member has caught up.
-const SET_AND_RESUME: &str = "SET #v = :v, #health = :health, #health_stamp = :stamp, #resumed_at = :resumed";
+/// The stamp changes with every write of the health, and goes when the health does.
+pub(super) fn same_health(stored: &Item) -> Condition {
+    Condition::new("#membership = :membership")
+        .bind(":membership", string(item::text(stored, "membership").unwrap_or_default()))
+        .unchanged(stored.get("health_stamp"), "#health_stamp = :read", "attribute_not_exists(#health_stamp)")
+}
 
 impl Table {
     /// Applies `change`, with the time, to the membership's health as it is now. Returns the member
@@ -59,31 +61,33 @@ impl Table {
             if is_resumed {
                 after.resumed_at = Some(self.now());
             }
-            // The stamp changes with every write of the health, and goes when the health does.
-            let unchanged = match item::text(&stored, "health_stamp") {
-                Some(stamp) => Condition::new("#membership = :membership AND #health_stamp = :read")
-                    .bind(":read", string(stamp)),
-                None => Condition::new("#membership = :membership AND attribute_not_exists(#health_stamp)"),
-            };
-            let condition = unchanged
-                .bind(":membership", string(&member.membership))
-                .bind(":v", number(Kind::Member.newest()));
+
+            let unchanged = same_health(&stored).bind(":v", number(Kind::Member.newest()));
+            let mut condition = states::bind(unchanged, room, &member.key, after.health.state());
+            let mut set = "SET #v = :v".to_owned();
+            // The time of resuming lies outside the health, which goes once the member has caught up.
+            if let Some(at) = after.resumed_at.filter(|_| is_resumed) {
+                set.push_str(", #resumed_at = :resumed");
+                condition = condition.bind(":resumed", number(at.millis()));
+            }
+
             let mut merged =
                 merge::keep_unknown(&stored, &item::attributes(&before)?, item::attributes(&after)?);
             let (update, condition) = match merged.remove("health") {
                 Some(health @ AttributeValue::M(_)) => {
                     let stamp = string(self.retrier.platform.random.u64());
-                    let condition = condition.bind(":health", health).bind(":stamp", stamp);
-                    match after.resumed_at.filter(|_| is_resumed) {
-                        Some(at) => (SET_AND_RESUME, condition.bind(":resumed", number(at.millis()))),
-                        None => (SET, condition),
-                    }
+                    let update =
+                        format!("{set}, #health = :health, #health_stamp = :stamp, {}", states::SET_HEALTH);
+                    (update, condition.bind(":health", health).bind(":stamp", stamp))
                 }
-                _ => ("SET #v = :v REMOVE #health, #health_stamp", condition),
+                _ => (
+                    format!("{set}, {} REMOVE #health, #health_stamp, #health_list", states::CLEAR_HEALTH),
+                    condition,
+                ),
             };
             let is_written = match self.put_notice(room, Notice::of_change(&before, &after), notices).await? {
                 Some(notice) => self.commit(vec![Action::Update(key, update, condition), notice]).await?,
-                None => self.update(key, update, condition).await?,
+                None => self.update(key, &update, condition).await?,
             };
             Ok(is_written.then_some(Some((after, result))))
         };

@@ -3,9 +3,9 @@
 use aws_lambda_events::dynamodb::EventRecord;
 use postroom_core::post::Post;
 
+use super::Table;
 use super::item::{self, Item};
 use super::keys::ItemKey;
-use super::{Table, keys};
 use crate::error::StoreError;
 
 /// The template's stream filter matches on this attribute.
@@ -33,7 +33,7 @@ impl Image {
 impl Table {
     /// A post as the stream would show it, for a sample event.
     pub fn stream_image_of(&self, post: &Post) -> Result<serde_dynamo::Item, StoreError> {
-        Ok(self.encode(keys::post(&post.reference()), post, None)?.into())
+        Ok(self.post_item(post, None)?.into())
     }
     pub async fn image(&self, key: ItemKey) -> Result<Option<Image>, StoreError> {
         Ok(self.get_item(key).await?.map(Image))

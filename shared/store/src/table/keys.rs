@@ -2,9 +2,11 @@
 
 use postroom_core::ban::BanTarget;
 use postroom_core::delivery::job::Job;
-use postroom_core::ids::{JobId, MembershipId, PostId, RoomName, TokenId, digest};
+use postroom_core::ids::{JobId, MembershipId, PostId, RoomName, TokenId, WorkId, digest};
+use postroom_core::labels::ExternalId;
 use postroom_core::member_key::MemberKey;
 use postroom_core::post::{PostKind, PostRef};
+use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
 use postroom_core::url::ParticipantUrl;
 use serde::{Deserialize, Serialize};
@@ -29,6 +31,40 @@ pub const TOKENS: &str = "tokens";
 
 pub fn token(id: &TokenId) -> ItemKey {
     key(TOKENS, id)
+}
+
+/// Apart from the tokens, which no function may write.
+pub const LAST_USES: &str = "used##tokens";
+
+pub fn last_use(id: &TokenId) -> ItemKey {
+    key(LAST_USES, id)
+}
+
+pub const CATALOGUE: &str = "work##catalogue";
+
+pub fn portal_settings() -> ItemKey {
+    key("work##settings", "portal")
+}
+
+pub fn migration() -> ItemKey {
+    key("work##settings", "migration")
+}
+
+pub fn work_report(id: &WorkId) -> ItemKey {
+    key("work##reports", id)
+}
+
+/// `id` may also be a room's name, to see whether that is some room's external id.
+pub fn room_external_id(id: &str) -> ItemKey {
+    key("ids##rooms", id)
+}
+
+pub fn member_external_ids(room: &RoomName) -> String {
+    format!("ids#{room}")
+}
+
+pub fn member_external_id(room: &RoomName, id: &ExternalId) -> ItemKey {
+    key(member_external_ids(room), id)
 }
 
 /// All in one partition, and so in one shard of the stream, which takes one instance of api at a time.
@@ -120,6 +156,27 @@ pub fn about_post(room: &RoomName, post: &PostId) -> String {
 
 pub fn guard(room: &RoomName, post: &PostId) -> ItemKey {
     key(about_post(room, post), "guard")
+}
+
+pub const TRACKED_PREFIX: &str = "state#";
+
+pub fn tracked(post: &PostRef, member: &MemberKey) -> ItemKey {
+    key(about_post(&post.room, &post.id), format!("{TRACKED_PREFIX}{member}"))
+}
+
+pub const CHANNEL_PREFIX: &str = "channel#";
+
+pub fn channel_entry(post: &PostRef, channel: &str) -> ItemKey {
+    key(about_post(&post.room, &post.id), format!("{CHANNEL_PREFIX}{channel}"))
+}
+
+/// For the members whose ids start with `digits`. The time keeps them from a later room of this name.
+pub fn counts(room: &Room, digits: &str) -> String {
+    format!("post#{}#counts#{}#{digits}", room.name, room.created_at.millis())
+}
+
+pub fn hour(hour: u64) -> String {
+    format!("{hour:09}")
 }
 
 pub const RECORD_PREFIX: &str = "job#";

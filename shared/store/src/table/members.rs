@@ -19,7 +19,7 @@ use super::item::{self, Item, number};
 use super::keys::ItemKey;
 use super::read::{Page, Query, SortKeys};
 use super::write::{ABSENT, Action, Condition, EXISTS};
-use super::{Table, keys};
+use super::{Table, keys, states};
 use crate::error::StoreError;
 
 #[derive(Serialize, Deserialize)]
@@ -248,7 +248,15 @@ impl Table {
 
     /// An operator's adding. A ban keeps a Posta member out.
     pub async fn add_member(&self, room: &Room, member: &Member) -> Result<Admission, StoreError> {
-        Ok(self.transact(self.admission_actions(room, member)?).await?.unwrap_or(Admission::Admitted))
+        let attempt = || async {
+            let claim = self.claim_member_id(&room.name, &member.key, &member.labels).await?;
+            let admission = self.admission_actions(room, member)?.into_iter();
+            // Losing the race for the external id means nothing yet.
+            let actions = admission.map(|(meaning, action)| (Some(meaning), action));
+            let refusal = self.transact(actions.chain(claim.map(|claim| (None, claim))).collect()).await?;
+            Ok::<_, StoreError>(refusal.unwrap_or(Some(Admission::Admitted)))
+        };
+        self.retrier.until_won("adding a member", attempt).await
     }
 
     pub(super) fn admission_actions(
@@ -305,12 +313,14 @@ impl Table {
     }
 
     pub(super) fn put_new_member(&self, room: &RoomName, member: &Member) -> Result<Action, StoreError> {
-        Ok(Action::Put(self.encode(keys::member(room, &member.key), member, None)?, Condition::new(ABSENT)))
+        let mut item = self.encode(keys::member(room, &member.key), member, None)?;
+        states::enter_member(&mut item, room, member);
+        Ok(Action::Put(item, Condition::new(ABSENT)))
     }
 }
 
 pub(super) fn change_member_count(room: &RoomName, by: i8, condition: Condition) -> Action {
-    Action::Update(keys::member_count(room), "ADD #members :by", condition.bind(":by", number(by)))
+    Action::Update(keys::member_count(room), "ADD #members :by".to_owned(), condition.bind(":by", number(by)))
 }
 
 /// A leave or a ban. It fails if `is_member` is no longer true to the table.

@@ -4,22 +4,28 @@
 mod accept;
 mod backlog;
 mod bans;
+mod catalogue;
 mod counter;
+mod counts;
 mod deletion;
 mod endpoints;
 mod erasure;
 mod expiry;
+mod external_ids;
 mod fan_out;
 mod health;
 #[cfg(feature = "test-hooks")]
 mod hooks;
 mod image;
 mod import;
+mod index;
 mod item;
 mod keys;
+mod labels;
 mod links;
 mod members;
 mod merge;
+mod migration;
 mod notices;
 mod posts;
 mod publish;
@@ -30,16 +36,19 @@ mod removals;
 mod requests;
 mod rooms;
 mod seen_types;
+mod states;
 mod texts;
 mod timeline;
 mod tokens;
+mod tracking;
 mod work;
 mod write;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use aws_sdk_dynamodb::Client;
+use postroom_core::ids::RoomName;
 use postroom_core::time::Timestamp;
 
 pub use self::accept::Acceptance;
@@ -49,6 +58,7 @@ pub use self::image::Image;
 pub use self::import::Import;
 pub use self::keys::ItemKey;
 pub use self::members::{Admission, MemberItems, Members};
+pub use self::migration::{Indexed, Migration};
 pub use self::publish::Published;
 pub use self::rates::RateScope;
 pub use self::read::{Page, Pages};
@@ -56,7 +66,7 @@ pub use self::records::JobItems;
 pub use self::removals::Restoration;
 pub use self::requests::RequestRecord;
 pub use self::texts::TextCursor;
-pub use self::timeline::{Order, PostRange};
+pub use self::timeline::{Order, PostRange, Source, Span};
 pub use self::work::StoredWork;
 use crate::aws::Aws;
 use crate::retry::Retrier;
@@ -70,6 +80,8 @@ pub struct Table {
     removal_lock: Arc<futures::lock::Mutex<()>>,
     /// The `pk` and `sk` of each.
     passed_over: Arc<parking_lot::Mutex<HashSet<[String; 2]>>>,
+    /// Member counts, each with the time of its reading. They only say how to spread a room's counts.
+    room_sizes: Arc<parking_lot::Mutex<HashMap<RoomName, (u64, Timestamp)>>>,
 }
 
 impl Table {
@@ -80,6 +92,7 @@ impl Table {
             retrier: aws.retrier.clone(),
             removal_lock: Arc::default(),
             passed_over: Arc::default(),
+            room_sizes: Arc::default(),
         }
     }
 

@@ -4,8 +4,8 @@ use postroom_core::ids::{PostId, RoomName};
 use postroom_core::notice::{Notice, NoticeTarget};
 use postroom_core::post::Post;
 
+use super::Table;
 use super::write::{Action, Condition};
-use super::{Table, keys};
 use crate::error::StoreError;
 
 impl Table {
@@ -29,9 +29,6 @@ impl Table {
         let now = self.now();
         let id = PostId::at(now, self.retrier.platform.random.u128());
         let post = Post { hops: target.hops, ..Post::new(&room.name, id, now, notice.to_event(from, now)) };
-        Ok(Some(Action::Put(
-            self.encode(keys::post(&post.reference()), &post, room.expiry(now))?,
-            Condition::none(),
-        )))
+        Ok(Some(Action::Put(self.post_item(&post, room.expiry(now))?, Condition::none())))
     }
 }

@@ -88,7 +88,7 @@ impl Rate {
             .bind(":expiry", number((self.ends_at + KEPT_FOR).seconds()));
         Action::Update(
             self.key,
-            "SET #v = if_not_exists(#v, :one), #expires_at = :expiry ADD #posts :one",
+            "SET #v = if_not_exists(#v, :one), #expires_at = :expiry ADD #posts :one".to_owned(),
             condition,
         )
     }

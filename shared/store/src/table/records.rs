@@ -56,13 +56,25 @@ impl Table {
         Ok(JobItems(items.into_iter().map(|item| (item::key_of(&item), item)).collect()))
     }
 
-    /// Stores `record` unless the job has one, and returns the one that stands.
-    pub async fn put_record_once(&self, job: &Job, record: JobRecord) -> Result<JobRecord, StoreError> {
-        let item = self.encode(keys::record(job), &record, Some(record.finished_at + HISTORY))?;
+    /// Stores `record` unless the job has one. Returns that one, if it is another.
+    pub async fn put_record_once(
+        &self,
+        job: &Job,
+        record: &JobRecord,
+    ) -> Result<Option<JobRecord>, StoreError> {
+        let mut item = self.encode(keys::record(job), record, Some(record.finished_at + HISTORY))?;
+        // By this, a try that applied and then failed knows the record as its own.
+        let stamp = self.retrier.platform.random.u32();
+        item.insert("by".to_owned(), item::number(stamp));
         if self.put(item, Condition::new(ABSENT)).await? {
-            return Ok(record);
+            return Ok(None);
         }
-        Ok(self.record(job).await?.unwrap_or(record))
+
+        let stored = self.get_item(keys::record(job)).await?;
+        stored
+            .filter(|stored| item::numeric(stored, "by") != Some(stamp.into()))
+            .map(item::decode)
+            .transpose()
     }
 
     pub async fn record(&self, job: &Job) -> Result<Option<JobRecord>, StoreError> {
@@ -149,6 +161,6 @@ impl Table {
 }
 
 /// Within one millisecond, the record that held a post comes before that of its call.
-fn chronological_key(record: &JobRecord) -> impl Ord + use<> {
+pub(super) fn chronological_key(record: &JobRecord) -> impl Ord + use<> {
     (record.finished_at, record.attempt, !record.undelivered.values().any(Outcome::is_waiting))
 }

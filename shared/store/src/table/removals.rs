@@ -6,16 +6,17 @@ use postroom_core::ids::RoomName;
 use postroom_core::limits::HISTORY;
 use postroom_core::member::Member;
 use postroom_core::member_key::MemberKey;
+use postroom_core::member_state::State;
 use postroom_core::notice::{Notice, NoticeTarget};
 use postroom_core::room::Room;
 use postroom_core::time::Timestamp;
-use postroom_core::work::RoomWork;
+use postroom_core::work::LongWork;
 
 use super::item::{self, Item, number};
 use super::members::{Admission, change_member_count};
 use super::read::{Page, Query};
 use super::write::{Action, Condition, EXISTS};
-use super::{Table, endpoints, keys};
+use super::{Table, endpoints, index, keys};
 use crate::error::StoreError;
 
 /// In order of precedence, where several apply.
@@ -130,7 +131,7 @@ impl Table {
     }
 
     /// Says whether the condition held.
-    pub(super) async fn put_removal(
+    async fn put_removal(
         &self,
         room: &RoomName,
         removal: &Removal,
@@ -139,8 +140,17 @@ impl Table {
         self.put(self.removal_item(room, removal)?, condition).await
     }
 
-    fn removal_item(&self, room: &RoomName, removal: &Removal) -> Result<Item, StoreError> {
-        self.encode(keys::removal(room, &removal.key), removal, Some(removal.removed_at + HISTORY))
+    pub(super) fn removal_item(&self, room: &RoomName, removal: &Removal) -> Result<Item, StoreError> {
+        let mut item =
+            self.encode(keys::removal(room, &removal.key), removal, Some(removal.removed_at + HISTORY))?;
+        if removal.is_automatic() {
+            index::enter(
+                &mut item,
+                index::members_in(State::Removed),
+                index::member_sort_key(room, &removal.key),
+            );
+        }
+        Ok(item)
     }
 
     /// The members of up to `limit` removals, in order.
@@ -165,7 +175,7 @@ impl Table {
         &self,
         room: &Room,
         removal: &Removal,
-        work: Option<&RoomWork>,
+        work: Option<&LongWork>,
     ) -> Result<Restoration, StoreError> {
         let Some(member) = removal.restored(self.new_membership()) else {
             return Ok(Restoration::NotRestorable);
@@ -184,7 +194,8 @@ impl Table {
             admission.into_iter().map(|(meaning, action)| (meaning.into(), action)).collect();
         actions.push((Restoration::NotRestorable, delete));
         if let Some(work) = work {
-            actions.push((Restoration::Restored, Action::Put(self.work_item(work)?, Condition::none())));
+            actions
+                .extend(self.work_actions(work)?.into_iter().map(|action| (Restoration::Restored, action)));
         }
         Ok(self.transact(actions).await?.unwrap_or(Restoration::Restored))
     }

@@ -6,11 +6,11 @@ use postroom_core::room::Room;
 use postroom_core::time::{DAY, Timestamp};
 use serde::Deserialize;
 
-use super::item::{self, number};
+use super::item::{self, Item, number};
 use super::members::MemberCount;
 use super::read::{Page, Pages, Query};
 use super::write::{ABSENT, Action, Condition};
-use super::{Table, keys, merge};
+use super::{Table, keys, merge, states};
 use crate::error::StoreError;
 
 #[derive(Deserialize)]
@@ -56,19 +56,37 @@ impl Table {
 
     /// Whether the name was free.
     pub async fn create_room(&self, room: &Room) -> Result<bool, StoreError> {
-        self.commit(vec![
-            Action::Put(self.encode(keys::room(&room.name), room, None)?, Condition::new(ABSENT)),
-            Action::Put(
-                self.encode(keys::member_count(&room.name), &MemberCount { members: 0 }, None)?,
-                Condition::none(),
-            ),
-        ])
-        .await
+        let attempt = || async {
+            let count = self.encode(keys::member_count(&room.name), &MemberCount { members: 0 }, None)?;
+            let mut actions = vec![
+                Action::Put(self.room_item(room)?, Condition::new(ABSENT)),
+                Action::Put(count, Condition::none()),
+            ];
+            actions.extend(self.check_name_is_no_id(room).await?);
+            actions.extend(self.claim_room_id(room).await?);
+            Ok(match self.failed_conditions(actions).await?.first() {
+                None => Some(true),
+                Some(0) => Some(false),
+                Some(_) => None,
+            })
+        };
+        self.retrier.until_won("creating the room", attempt).await
     }
 
     /// Whatever room had its name before.
     pub async fn replace_room(&self, room: &Room) -> Result<(), StoreError> {
-        self.put(self.encode(keys::room(&room.name), room, None)?, Condition::none()).await.map(drop)
+        let attempt = || async {
+            let mut actions = self.claim_room_id(room).await?;
+            actions.push(Action::Put(self.room_item(room)?, Condition::none()));
+            Ok(self.commit(actions).await?.then_some(()))
+        };
+        self.retrier.until_won("replacing the room", attempt).await
+    }
+
+    fn room_item(&self, room: &Room) -> Result<Item, StoreError> {
+        let mut item = self.encode(keys::room(&room.name), room, None)?;
+        states::place_room(&mut item, room);
+        Ok(item)
     }
 
     /// Applies `change` to the room as it is now, and returns the result; `None` if there is no such room.
@@ -94,10 +112,17 @@ impl Table {
             }
             let known = item::attributes(&room)?;
             let unchanged = Condition::new("#revision = :read").bind(":read", number(room.revision));
+            let external_id = room.labels.external_id.clone();
             change(&mut room)?;
             room.revision += 1;
-            let item = merge::keep_unknown(&stored, &known, self.encode(keys::room(name), &room, None)?);
-            let committed = self.commit([&[Action::Put(item, unchanged)], also].concat()).await?;
+
+            let mut item = merge::keep_unknown(&stored, &known, self.encode(keys::room(name), &room, None)?);
+            states::place_room(&mut item, &room);
+            let mut actions = [&[Action::Put(item, unchanged)], also].concat();
+            if room.labels.external_id != external_id {
+                actions.extend(self.claim_room_id(&room).await?);
+            }
+            let committed = self.commit(actions).await?;
             Ok(committed.then_some(Some(room)))
         };
         self.retrier.until_won("changing the room", attempt).await

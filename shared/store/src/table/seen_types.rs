@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::item::{self, Item};
 use super::keys::ItemKey;
-use super::read::{Query, SortKeys};
+use super::read::{Page, Query, SortKeys};
 use super::write::Condition;
 use super::{Table, keys};
 use crate::error::StoreError;
@@ -47,12 +47,10 @@ impl Table {
         self.put(item, Condition::none()).await.map(drop)
     }
 
-    /// The first `limit` of them, in the order of the alphabet.
-    pub async fn seen_types(&self, room: &RoomName, limit: usize) -> Result<Vec<EventType>, StoreError> {
-        let page = self
-            .page::<SeenType>(&Query { limit: Some(limit), ..Query::of(keys::seen_types(room)) }, None)
-            .await?;
-        Ok(page.items.into_iter().map(|seen| seen.event_type).collect())
+    /// In the order of the alphabet.
+    pub async fn seen_types(&self, room: &RoomName, limit: usize) -> Result<Page<EventType>, StoreError> {
+        let query = Query { limit: Some(limit), ..Query::of(keys::seen_types(room)) };
+        Ok(self.page::<SeenType>(&query, None).await?.map(|seen| seen.event_type))
     }
 
     /// Fanout's role allows queries, and no other reads.

@@ -1,13 +1,14 @@
 //! Work for the background. Its item comes to the `api` function through the stream, and is
 //! deleted when it is done or has been replaced by what is left of it.
 
+use postroom_core::ids::WorkId;
 use postroom_core::limits::HISTORY;
-use postroom_core::work::RoomWork;
+use postroom_core::work::{LongWork, WorkReport};
 
 use super::image::{Image, TYPE};
 use super::item::{self, Item, string};
 use super::keys::ItemKey;
-use super::write::{ABSENT, Action, Condition, EXISTS};
+use super::write::{Action, Condition, EXISTS};
 use super::{Table, keys};
 use crate::error::StoreError;
 
@@ -16,20 +17,40 @@ const WORK: &str = "work";
 
 #[derive(Debug, Clone)]
 pub struct StoredWork {
-    pub work: RoomWork,
+    pub work: LongWork,
     key: ItemKey,
 }
 
 impl Table {
-    pub async fn put_work(&self, work: &RoomWork) -> Result<(), StoreError> {
-        self.put(self.work_item(work)?, Condition::new(ABSENT)).await.map(drop)
+    pub async fn put_work(&self, work: &LongWork) -> Result<(), StoreError> {
+        self.commit(self.work_actions(work)?).await.map(drop)
     }
 
-    pub(super) fn work_item(&self, work: &RoomWork) -> Result<Item, StoreError> {
+    /// They store the work, and its report.
+    pub(super) fn work_actions(&self, work: &LongWork) -> Result<Vec<Action>, StoreError> {
         let key = keys::work(&self.retrier.platform.random.token());
         let mut item = self.encode(key, work, Some(self.now() + HISTORY))?;
         item.insert(TYPE.to_owned(), string(WORK));
-        Ok(item)
+
+        let items = [item].into_iter().chain(self.report_item(work, false)?);
+        Ok(items.map(|item| Action::Put(item, Condition::none())).collect())
+    }
+
+    fn report_item(&self, work: &LongWork, is_finished: bool) -> Result<Option<Item>, StoreError> {
+        let encode = |report: WorkReport| {
+            self.encode(keys::work_report(&report.id), &report, Some(self.now() + HISTORY))
+        };
+        work.id.as_ref().map(|id| work.report_as(id, is_finished, self.now())).map(encode).transpose()
+    }
+
+    /// For work that its caller does itself.
+    pub async fn report_work(&self, work: &LongWork, is_finished: bool) -> Result<(), StoreError> {
+        let Some(item) = self.report_item(work, is_finished)? else { return Ok(()) };
+        self.put(item, Condition::none()).await.map(drop)
+    }
+
+    pub async fn work_report(&self, id: &WorkId) -> Result<Option<WorkReport>, StoreError> {
+        self.get(keys::work_report(id)).await
     }
 
     /// `None` if the image is of something else, or if its work has been done: the stream repeats records.
@@ -43,13 +64,22 @@ impl Table {
     /// Sends it through the stream once more.
     pub async fn restart_work(&self, stored: StoredWork) -> Result<(), StoreError> {
         let work = stored.work.clone();
-        self.finish_work(stored, Some(&work)).await
+        self.replace_work(stored, &work, false).await
     }
 
-    /// Of two workers that did the same work, only one hands `rest` on.
-    pub async fn finish_work(&self, done: StoredWork, rest: Option<&RoomWork>) -> Result<(), StoreError> {
-        let Some(rest) = rest else { return self.delete(done.key, Condition::none()).await.map(drop) };
-        let put = Action::Put(self.work_item(rest)?, Condition::none());
-        self.commit(vec![Action::Delete(done.key, Condition::new(EXISTS)), put]).await.map(drop)
+    /// `latest` is what has become of it. Of two workers that did the same work, only one hands it on.
+    pub async fn replace_work(
+        &self,
+        done: StoredWork,
+        latest: &LongWork,
+        is_finished: bool,
+    ) -> Result<(), StoreError> {
+        let mut actions = vec![Action::Delete(done.key, Condition::new(EXISTS))];
+        if is_finished {
+            actions.extend(self.report_item(latest, true)?.map(|item| Action::Put(item, Condition::none())));
+        } else {
+            actions.extend(self.work_actions(latest)?);
+        }
+        self.commit(actions).await.map(drop)
     }
 }

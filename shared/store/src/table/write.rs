@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use aws_sdk_dynamodb::error::ProvideErrorMetadata;
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
-use aws_sdk_dynamodb::types::{AttributeValue, ConditionCheck, Delete, Put, TransactWriteItem, Update};
+use aws_sdk_dynamodb::types::{
+    AttributeValue, ConditionCheck, Delete, Put, ReturnValue, TransactWriteItem, Update,
+};
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use postroom_core::ids::digest;
@@ -46,6 +48,19 @@ impl Condition {
         self
     }
 
+    /// That the attribute which `expression` names as `:read` is as it was read, or else still `absent`.
+    pub fn unchanged(
+        self,
+        read: Option<&AttributeValue>,
+        expression: &'static str,
+        absent: &'static str,
+    ) -> Self {
+        match read {
+            Some(value) => self.and(expression).bind(":read", value.clone()),
+            None => self.and(absent),
+        }
+    }
+
     pub fn bind(mut self, placeholder: &str, value: AttributeValue) -> Self {
         self.values.insert(placeholder.to_owned(), value);
         self
@@ -79,7 +94,7 @@ macro_rules! with_condition {
 #[derive(Debug, Clone)]
 pub enum Action {
     Put(Item, Condition),
-    Update(ItemKey, &'static str, Condition),
+    Update(ItemKey, String, Condition),
     Delete(ItemKey, Condition),
     Check(ItemKey, Condition),
 }
@@ -91,11 +106,25 @@ impl Table {
         self.retrier.run("PutItem", || async { condition_held(request.clone().send().await) }).await
     }
 
+    /// `None` if the condition failed. Otherwise the item that it replaced, which is empty if there was none.
+    pub(super) async fn replace(&self, item: Item, condition: Condition) -> Result<Option<Item>, StoreError> {
+        let request = with_condition!(self.client.put_item(), self, condition, "")
+            .set_item(Some(item))
+            .return_values(ReturnValue::AllOld);
+        let send = || async {
+            match request.clone().send().await {
+                Ok(answer) => Ok(Some(answer.attributes.unwrap_or_default())),
+                refused => condition_held(refused).map(|_| None),
+            }
+        };
+        self.retrier.run("PutItem", send).await
+    }
+
     /// Whether the condition held. An update without one creates a missing item.
     pub(super) async fn update(
         &self,
         key: ItemKey,
-        update: &'static str,
+        update: &str,
         condition: Condition,
     ) -> Result<bool, StoreError> {
         let request = with_condition!(self.client.update_item(), self, condition, update)
@@ -145,7 +174,7 @@ impl Table {
             Action::Put(item, condition) => builder
                 .put(with_condition!(Put::builder(), self, condition, "").set_item(Some(item)).build()?),
             Action::Update(key, update, condition) => builder.update(
-                with_condition!(Update::builder(), self, condition, update)
+                with_condition!(Update::builder(), self, condition, &update)
                     .set_key(key_of(key))
                     .update_expression(update)
                     .build()?,

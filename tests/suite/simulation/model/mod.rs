@@ -13,6 +13,8 @@ mod posts;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use self::hand_over::Backlog;
@@ -412,15 +414,15 @@ impl Model {
 
     fn job_recorded(&mut self, task: TaskId, post: &str, item: &Value) {
         self.events.extend(item.get("pending").map(|_| "job recorded in parts"));
-        for url in item["delivered"]["L"].as_array().unwrap() {
+        for url in &delivered_to(item) {
             assert!(
-                self.times(post, text(url), &[AnswerKind::Success]) > 0,
+                self.times(post, url, &[AnswerKind::Success]) > 0,
                 "promise 2: a record claims a delivery that did not happen"
             );
             let calls = self
                 .answers
                 .iter_mut()
-                .filter(|answer| (answer.task, &*answer.url, &*answer.post) == (task, text(url), post));
+                .filter(|answer| (answer.task, &*answer.url, &*answer.post) == (task, url.as_str(), post));
             // If one invocation called twice with one post, the record does not say which call it is of.
             if let [only] = &mut calls.collect::<Vec<_>>()[..] {
                 only.recorded = Some(self.step);
@@ -536,4 +538,13 @@ impl Model {
             }
         }
     }
+}
+
+/// Whom a record names as having the post. A webhook member takes 12 bytes of `packed`, of which 8 are its id.
+fn delivered_to(record: &Value) -> Vec<String> {
+    let packed = STANDARD.decode(record["packed"]["B"].as_str().unwrap_or_default()).unwrap();
+    let webhooks = packed.chunks(12).map(|entry| u64::from_be_bytes(entry[..8].try_into().unwrap()));
+
+    let named = record["delivered"]["L"].as_array().into_iter().flatten().map(|url| text(url).to_owned());
+    named.chain(webhooks.map(|id| format!("hook_{id:016x}"))).collect()
 }

@@ -4,23 +4,34 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::time::Duration;
 
-use postroom_core::delivery::patience::default_webhook_hold;
-use postroom_core::ids::{InvalidRoomName, RoomName};
-use postroom_core::limits::{HISTORY, MAX_ABOUT_CHARS, MAX_NAME_CHARS};
-use postroom_core::room::{Access, MIN_KEEP, Room};
-use postroom_core::time::{DAY, InvalidDuration, parse_duration};
+use serde::{Deserialize, Serialize};
+
+use crate::ids::RoomName;
+use crate::labels::LabelChange;
+use crate::limits::default_webhook_hold;
+use crate::limits::{HISTORY, MAX_ABOUT_CHARS, MAX_NAME_CHARS};
+use crate::room::{Access, MIN_KEEP, Room};
+use crate::text::ShortText;
+use crate::time::{DAY, InvalidDuration, parse_duration};
 
 /// A setting that is `None` stays as it is.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RoomSettings {
+    pub labels: LabelChange,
     /// An empty one goes back to the name in the room's URL.
     pub title: Option<Title>,
     pub about: Option<About>,
     pub access: Option<Access>,
+    #[serde(with = "crate::nullable", skip_serializing_if = "Option::is_none")]
     pub notices: Option<Notices>,
+    #[serde(with = "crate::nullable", skip_serializing_if = "Option::is_none")]
     pub keep: Option<Keep>,
+    #[serde(with = "crate::nullable", skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
+    #[serde(with = "crate::nullable", skip_serializing_if = "Option::is_none")]
     pub grace: Option<Grace>,
+    #[serde(with = "crate::nullable", skip_serializing_if = "Option::is_none")]
     pub remove_unreachable_after: Option<Period>,
     pub max_members: Option<NonZeroU32>,
     pub sender_rate: Option<NonZeroU32>,
@@ -29,8 +40,6 @@ pub struct RoomSettings {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidSetting {
-    #[error("it may have at most {0} characters")]
-    TooLong(usize),
     #[error("give a duration such as 90d or 1y, or forever")]
     NotADuration,
     #[error("posts are kept for at least a day, so that their retries can finish")]
@@ -49,43 +58,15 @@ fn duration(typed: &str, if_malformed: InvalidSetting) -> Result<Duration, Inval
     parse_duration(typed).map_err(|why| why.or(if_malformed, InvalidSetting::Unit))
 }
 
-/// Text of at most `CHARS` characters, without the space around it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ShortText<const CHARS: usize>(String);
-
 pub type Title = ShortText<MAX_NAME_CHARS>;
 pub type About = ShortText<MAX_ABOUT_CHARS>;
 
-impl<const CHARS: usize> FromStr for ShortText<CHARS> {
-    type Err = InvalidSetting;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = text.trim();
-        (text.chars().count() <= CHARS).then(|| Self(text.to_owned())).ok_or(InvalidSetting::TooLong(CHARS))
-    }
-}
-
-impl<const CHARS: usize> From<ShortText<CHARS>> for String {
-    fn from(text: ShortText<CHARS>) -> Self {
-        text.0
-    }
-}
-
 /// The room that gets this room's notices, if any does.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notices(pub Option<RoomName>);
 
-impl FromStr for Notices {
-    type Err = InvalidRoomName;
-
-    fn from_str(typed: &str) -> Result<Self, Self::Err> {
-        let is_off = ["", "off"].iter().any(|word| typed.trim().eq_ignore_ascii_case(word));
-        Ok(Self(if is_off { None } else { Some(typed.parse()?) }))
-    }
-}
-
 /// How long posts are kept.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Keep(Option<Duration>);
 
 impl Keep {
@@ -100,7 +81,7 @@ impl Keep {
         self.0
     }
 
-    pub(crate) fn seconds(self) -> Option<u64> {
+    pub fn seconds(self) -> Option<u64> {
         self.0.map(|keep| keep.as_secs())
     }
 }
@@ -118,15 +99,15 @@ impl FromStr for Keep {
 }
 
 /// How long a post waits for a member, in seconds. `None` goes by the member's kind.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold(Option<u64>);
 
 /// The least time that a removal takes, in seconds. 0 is off, and `None` goes by the member's kind.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grace(pub Option<u64>);
 
 /// A time in seconds, or off.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Period(Option<u64>);
 
 /// `None` for the word that stands for no value.
@@ -191,7 +172,7 @@ fn starting_hold(keep: Keep) -> u64 {
 impl RoomSettings {
     /// A new room is for a service's customers, unless it says otherwise: it is private, its posts wait
     /// out a weekend, and they are not kept for ever.
-    pub(crate) fn with_defaults_for_new_room(&self) -> Self {
+    pub fn with_defaults_for_new_room(&self) -> Self {
         if self.access.is_some_and(|access| access != Access::Private) {
             return self.clone();
         }
@@ -201,9 +182,10 @@ impl RoomSettings {
     }
 
     /// All but `keep`, `access` and `notices`, which reach beyond the room's own item.
-    pub(crate) fn apply_to(&self, room: &mut Room) {
+    pub fn apply_to(&self, room: &mut Room) {
+        self.labels.apply_to(&mut room.labels);
         if let Some(ShortText(title)) = &self.title {
-            room.title = if title.is_empty() { room.name.to_string() } else { title.clone() };
+            room.title = if title.is_empty() { room.default_title() } else { title.clone() };
         }
         if let Some(ShortText(about)) = &self.about {
             room.about.clone_from(about);
