@@ -28,8 +28,8 @@ pub const BATCH_SIZE: u8 = 5;
 const LOOK_AFTER: Duration = Duration::from_millis(400);
 
 /// A look without a wait may overlook a few messages. One with a wait may keep the invocation running for
-/// a second after its calls, which would double the cost of a short one.
-const LONG_POLL_AFTER: Duration = Duration::from_secs(2);
+/// a second after its calls, which would double the cost of a short one. So only the first look has none.
+const LONG_POLL_AFTER: Duration = LOOK_AFTER.saturating_mul(2);
 
 const RELIEF_AFTER: Duration = Duration::from_millis(600);
 

@@ -107,7 +107,8 @@ fn a_member_that_takes_five_seconds_keeps_up_with_ten_posts_a_second() {
     assert_has_each_post_once_and_is_released(&rig, 900);
     // Each instance that first meets it needs a few rounds of calls to widen its window.
     let patience = |call: &Call| seconds(if call.post < 850 { 25 } else { 1 });
-    assert!(rig.calls(MEMBER).iter().all(|call| call.at - call.posted <= patience(call)));
+    let waits = rig.calls(MEMBER).iter().map(|call| (call.post, call.at - call.posted, patience(call)));
+    assert_eq!(Vec::from_iter(waits.filter(|(_, wait, patience)| wait > patience)), []);
 }
 
 #[test]

@@ -379,10 +379,9 @@ impl Simulation {
     pub(super) fn observe_commit(&mut self, task: TaskId) {
         let records = self.engines.block_on(self.stream.read()).unwrap();
         // A token's id is not drawn from the seed.
-        let changes = records
-            .iter()
-            .map(|record| &record["dynamodb"])
-            .filter(|change| change["Keys"]["pk"]["S"] != "tokens");
+        let changes = records.iter().map(|record| &record["dynamodb"]).filter(|change| {
+            !["tokens", "used##tokens"].map(Value::from).contains(&change["Keys"]["pk"]["S"])
+        });
         self.report.trace.extend(
             changes.map(|change| {
                 format!("    {} becomes {}", plain(&change["Keys"]), plain(&change["NewImage"]))
