@@ -27,10 +27,6 @@ pub const BATCH_SIZE: u8 = 5;
 /// Most invocations end sooner, and so never pay for a look at the queue.
 const LOOK_AFTER: Duration = Duration::from_millis(400);
 
-/// A look without a wait may overlook a few messages. One with a wait may keep the invocation running for
-/// a second after its calls, which would double the cost of a short one. So only the first look has none.
-const LONG_POLL_AFTER: Duration = LOOK_AFTER.saturating_mul(2);
-
 const RELIEF_AFTER: Duration = Duration::from_millis(600);
 
 /// A spare instance takes jobs for longer than another needs to wind down. And it has ended before the
@@ -63,7 +59,6 @@ impl Deliver {
             is_spare,
             is_queue_long: event.payload.records.len() >= BATCH_SIZE.into(),
             looked_at: now,
-            waits_from: if is_spare { now } else { now + LONG_POLL_AFTER },
         };
         intake.running.push(async { drop(failed.set(batch.run(&invocation).await)) });
         intake.run().await;
@@ -80,7 +75,6 @@ struct Intake<'a> {
     is_spare: bool,
     is_queue_long: bool,
     looked_at: Timestamp,
-    waits_from: Timestamp,
 }
 
 impl Intake<'_> {
@@ -127,8 +121,8 @@ impl Intake<'_> {
 
     async fn take_jobs(&mut self) {
         let invocation = self.invocation;
-        let may_wait = invocation.now() >= self.waits_from && !self.is_queue_long;
-        let wait_seconds = if may_wait { 1 } else { 0 };
+        // Without a wait SQS may overlook a few messages. With one, the invocation may last that much longer.
+        let wait_seconds = if self.is_queue_long { 0 } else { 1 };
         self.looked_at = invocation.now();
 
         // This is never cut short, because SQS would hide the messages that it had picked.
